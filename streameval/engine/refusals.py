@@ -1,0 +1,38 @@
+"""Records that were turned away, and why."""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["price", "forecast"]
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """`count` records refused for one reason, described by the first of them."""
+
+    kind: Kind
+    reason: str  # a metric label, so from a fixed vocabulary and never users' text
+    where: str  # a topic, or a file with its line and column
+    cause: str  # quotes the value, cut short
+    remedy: str = ""  # names the setting that would mend it, where there is one
+    count: int = 1
+
+    def __str__(self) -> str:
+        what = f"{self.count:,} {self.kind}{'s' * (self.count != 1)} refused ({self.reason})"
+        text = ": ".join(filter(None, [what, self.where, self.cause]))
+        return f"{text}; {self.remedy}" if self.remedy else text
+
+
+class RefusalLog:
+    """Counts of all refusals, and the latest in full."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[Kind, str]] = Counter()
+        self.latest: deque[Refusal] = deque(maxlen=50)
+
+    def add(self, refusals: Iterable[Refusal]) -> None:
+        for refusal in refusals:
+            self.counts[refusal.kind, refusal.reason] += refusal.count
+            self.latest.append(refusal)

@@ -1,0 +1,42 @@
+"""What the engine hands out after a refresh. It never changes afterwards, so any thread may read it."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from streameval.engine.refusals import Kind
+
+SERIES_KEY = ["symbol", "model", "horizon"]
+ROW_KEY = [*SERIES_KEY, "window"]
+
+
+@dataclass(frozen=True)
+class Account:
+    """Where the accepted records went. Counts run from the first start on a state folder."""
+
+    accepted: dict[Kind, int]  # replacements too
+    replaced: dict[Kind, int]
+    pending: int  # forecasts whose target the prices have not reached
+    unmatched: int  # forecasts whose target the prices passed with no actual
+    held: int  # prices stamped in the future
+    stray_leads: list[tuple[int, int]]  # the commonest leads that no horizon takes, with their counts
+    copied_share: float  # of the pairs made, those whose forecast equals its actual
+    unmoved_share: float  # and those whose actual is the very price that was their base
+    rows: int  # prices and pairs in memory
+
+
+@dataclass(frozen=True)
+class Results:
+    """Times and durations are microseconds. What is not defined is null."""
+
+    # symbol, model, horizon, window and a column for each figure; in that order, `latest` first
+    scores: pl.DataFrame
+    # symbol, model, horizon, degraded, level (1 fires); only the series with enough past
+    alarms: pl.DataFrame
+    # symbol, clock, price_interval (the usual time between prices), pending, unmatched, held
+    symbols: pl.DataFrame
+    # symbol, model, last_issued, silence (how many usual gaps between issues the prices have run on since)
+    feeds: pl.DataFrame
+    # model, accepted, backdated
+    models: pl.DataFrame
+    account: Account

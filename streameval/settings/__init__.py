@@ -1,0 +1,129 @@
+"""Every setting, defined once: as a flag, a TOML key, a `STREAMEVAL_*` variable and a keyword of `score`."""
+
+import dataclasses
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from streameval.engine.durations import format_duration
+from streameval.errors import UserError
+from streameval.settings.daemon import BrokerSettings, DaemonSettings
+from streameval.settings.definition import DEMO, RUN, SCORE, Definition, flag
+from streameval.settings.inputs import FileSettings, InputLimits, InputSettings
+from streameval.settings.scoring import EngineLimits, ScoringSettings
+
+PREFIX = "STREAMEVAL_"
+COMMAND_DEFAULTS = {SCORE: {"windows": "all"}}
+
+# Kubernetes sets these in every pod that can see a Service whose name starts with ours.
+_SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT(_\d+_\w+)?$")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(
+    BrokerSettings, DaemonSettings, InputSettings, FileSettings, ScoringSettings, InputLimits, EngineLimits
+):
+    """Values that are read and checked. Durations are microseconds."""
+
+
+DEFINITIONS: dict[str, Definition] = {
+    field.name: field.metadata["definition"] for field in dataclasses.fields(Settings)
+}
+
+Given = tuple[str, str, object]  # a setting's name, how to refer to it in an error, and its raw value
+
+
+def headed(command: str) -> Iterator[tuple[str, str]]:
+    """The heading and name of each setting that a command takes."""
+    group: Any
+    for group in Settings.__bases__:
+        for field in dataclasses.fields(group):
+            if command in (DEFINITIONS[field.name].commands or group.commands):
+                yield group.__doc__, field.name
+
+
+def from_command_line(command: str, flags: Mapping[str, object], config: Path | None) -> Settings:
+    """A flag beats a variable, which beats the file."""
+    flagged = [(name, flag(name), value) for name, value in flags.items() if value is not None]
+    return _build(command, [*(_from_file(config) if config else ()), *_from_environment(), *flagged])
+
+
+def from_keywords(command: str, **keywords: object) -> Settings:
+    """Settings from Python, which heeds neither file nor environment."""
+    taken = [name for _, name in headed(command)]
+    for name in keywords.keys() - taken:
+        raise UserError(f"{name} is not a setting of {command}{_suggestion(name, taken)}")
+    return _build(command, [(name, name, value) for name, value in keywords.items() if value is not None])
+
+
+def _from_file(path: Path) -> Iterator[Given]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(f"--config {path}: {getattr(error, 'strerror', None) or error}") from None
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        if isinstance(value, dict) and not name.endswith(("_fields", "_where")):
+            under = ", ".join(value) or "nothing"
+            raise UserError(f"{path}: [{key}] is not a heading that streameval has; move {under} above it")
+        yield name, f"{key} in {path}", value
+
+
+def _from_environment() -> Iterator[Given]:
+    for variable, value in os.environ.items():
+        name = variable.removeprefix(PREFIX).lower()
+        if variable.startswith(PREFIX) and name != "config" and value and not _SERVICE_LINK.search(variable):
+            yield name, variable, value
+
+
+def _build(command: str, given: list[Given]) -> Settings:
+    # One file or environment may serve several commands: each checks all of it and takes what it knows.
+    taken = {name for _, name in headed(command)}
+    values = {}
+    defaults = [(name, name, text) for name, text in COMMAND_DEFAULTS.get(command, {}).items()]
+    for name, origin, raw in [*defaults, *given]:
+        if name not in DEFINITIONS:
+            raise UserError(f"{origin} is not a setting{_suggestion(name, list(DEFINITIONS))}")
+        try:
+            value = DEFINITIONS[name].read(_as_text(raw))
+        except ValueError as error:
+            raise UserError(f"{origin}: {error}") from None
+        if name in taken:
+            values[name] = value
+    settings = Settings(**values)
+    if command in (RUN, DEMO) and "all" in settings.windows:
+        raise UserError("--windows: 'all' would grow without end, so only score has it; try 30d")
+    return settings
+
+
+def _as_text(raw: object) -> str:
+    """What one would type on the command line for a TOML or Python value."""
+    match raw:
+        case Mapping():
+            return ",".join(_assignments(raw))
+        case list() | tuple():
+            return ",".join(map(_as_text, raw))
+        case bool():
+            return str(raw).lower()
+        case timedelta():
+            return format_duration(raw // timedelta(microseconds=1))
+        case _:
+            return str(raw)
+
+
+def _assignments(table: Mapping[str, object], path: str = "") -> Iterator[str]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):  # TOML reads data.k.x = true as nested tables
+            yield from _assignments(value, f"{path}{key}.")
+        else:
+            yield f"{path}{key}={_as_text(value)}"
+
+
+def _suggestion(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"; did you mean {close[0]}?" if close else ""

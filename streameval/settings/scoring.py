@@ -1,0 +1,132 @@
+"""Settings for pairing, windows and figures, and the engine's limits."""
+
+from dataclasses import dataclass
+
+from streameval.settings.definition import (
+    DEMO,
+    RUN,
+    SCORE,
+    duration,
+    items,
+    optional,
+    positive_duration,
+    positive_number,
+    setting,
+    switch,
+    whole_number,
+)
+
+
+def _windows(text: str) -> tuple[str, ...]:
+    windows = tuple(window.lower() if window.isalpha() else window for window in items(text))
+    if not windows:
+        raise ValueError("at least one window is needed")
+    for window in windows:
+        try:
+            if window not in ("today", "all"):
+                (whole_number() if window.isdigit() else positive_duration)(window)
+        except ValueError:
+            raise ValueError(f"{window!r} is not a number of pairs, a duration, today or all") from None
+    return tuple(dict.fromkeys(windows))
+
+
+def _horizons(text: str) -> tuple[str, ...]:
+    horizons = [horizon for horizon in items(text) if horizon.lower() not in ("latest", "none")]
+    if len(set(map(positive_duration, horizons))) < len(horizons):
+        raise ValueError(f"{text!r} has one horizon twice")
+    return tuple(sorted(horizons, key=positive_duration))
+
+
+def _false_alarms(text: str) -> float:
+    if not 0.001 <= (rate := positive_number(text)) <= 100:
+        raise ValueError(f"{text!r} is not from 0.001 to 100")
+    return rate
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringSettings:
+    """Scoring"""
+
+    commands = (RUN, DEMO, SCORE)
+
+    windows: tuple[str, ...] = setting(
+        _windows,
+        "20,1h,1d",
+        "LIST",
+        "What each figure covers: the last N pairs (20), a duration (1h), today, or, in score only, all.",
+    )
+    horizons: tuple[str, ...] = setting(
+        _horizons,
+        "1s,5s,10s,30s,1m,5m,10m,15m,30m,1h,2h,3h,4h,6h,12h,1d,7d,30d",
+        "LIST",
+        "The leads to score apart. A forecast joins the nearest, if it is off by less than a third.",
+    )
+    max_price_age: int = setting(
+        duration, "1m", "DURATION", "How old the last price may be at a target and still be its actual."
+    )
+    average: int | None = setting(
+        optional(positive_duration),
+        None,
+        "DURATION",
+        "Score against the mean price of this period up to the target, as power markets settle.",
+    )
+    benchmark: int | None = setting(
+        optional(positive_duration, absent="no-change"),
+        "no-change",
+        "DURATION",
+        "The forecast to beat: no-change (the price at issue), or the actual this long ago (1d, 7d).",
+    )
+    turn_span: int = setting(
+        whole_number(most=100), "2", "N", "How many pairs on each side a peak or trough must stand out from."
+    )
+    turn_reach: int = setting(
+        whole_number(most=1000), "10", "N", "The greatest distance between two turning points, in pairs."
+    )
+    false_alarms: float = setting(
+        _false_alarms, "1", "N", "How many false alarms to allow in 10,000 pairs of a healthy series."
+    )
+    common_targets: bool = setting(
+        switch,
+        "false",
+        "",
+        "Score a symbol's models and horizons only on the targets that they all share.",
+        commands=(SCORE,),
+    )
+    lateness: int = setting(
+        duration,
+        "10m",
+        "DURATION",
+        "How late a record may come and still be scored. The last 300 prices are always within reach.",
+        commands=(RUN, DEMO),
+    )
+    retire_after: int = setting(
+        positive_duration,
+        "14d",
+        "DURATION",
+        "Forget a symbol or model that has been silent for this much running time.",
+        commands=(RUN, DEMO),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineLimits:
+    """Limits"""
+
+    commands = (RUN, DEMO, SCORE)
+
+    max_ahead: int = setting(
+        duration,
+        "14d",
+        "DURATION",
+        "Refuse a price stamped further than this ahead of the wall clock.",
+        commands=(RUN, DEMO),
+    )
+    max_symbols: int = setting(whole_number(), "100000", "N", "The most symbols to keep.")
+    max_series: int = setting(
+        whole_number(), "100000", "N", "The most series (symbol, model, horizon) to keep."
+    )
+    max_pending_per_symbol: int = setting(
+        whole_number(), "1000000", "N", "The most pending forecasts and held prices of one symbol."
+    )
+    max_pending: int = setting(whole_number(), "20000000", "N", "The most of those in all.")
+    max_rows: int = setting(whole_number(), "200000000", "N", "The most prices and pairs in memory.")
