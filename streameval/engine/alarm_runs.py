@@ -1,0 +1,64 @@
+"""Running sums and CUSUMs over many series at once, for the alarm.
+
+They work on whole numbers, which add up exactly, so no result depends on how pairs were batched.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+State = dict[str, NDArray[Any]]  # columns, indexed by series
+
+UNIT = 1 << 16  # stands for 1.0
+
+
+def whole(values: Floats) -> Ints:
+    return (values * UNIT).astype(np.int64)
+
+
+class Runs:
+    """Where each series' rows lie, when their runs are laid end to end. No run is empty."""
+
+    def __init__(self, sizes: Ints) -> None:
+        self.sizes = sizes
+        self.lasts = sizes.cumsum() - 1
+        self.firsts = self.lasts - sizes + 1
+
+    @classmethod
+    def of(cls, series: Ints) -> Self:
+        edges = np.flatnonzero(series[1:] != series[:-1]) + 1
+        return cls(np.append(edges, len(series)) - np.append(0, edges))
+
+    def count_from(self, origins: Ints, strides: Ints | None = None) -> Ints:
+        """Numbers each run's rows from its origin, in steps of 1 or of its stride."""
+        places = np.arange(self.lasts[-1] + 1)
+        if strides is None:
+            return places + (origins - self.firsts).repeat(self.sizes)
+        return places * strides.repeat(self.sizes) + (origins - self.firsts * strides).repeat(self.sizes)
+
+    def totals(self, steps: Ints, carried: Ints) -> Ints:
+        """Each run's running sum, going on from `carried`."""
+        totals = steps.cumsum()
+        totals += (carried + steps[self.firsts] - totals[self.firsts]).repeat(self.sizes)
+        return totals
+
+    def cusum(self, steps: Ints, carried: Ints) -> Ints:
+        """Each run's running sum that never falls below zero: the plain sum less its lowest point so far."""
+        # Each run starts with a drop below all that came before, so one running minimum serves them all.
+        drops = np.append(0, np.add.reduceat(np.abs(steps), self.firsts)[:-1] + carried[:-1])
+        totals = steps.copy()
+        totals[self.firsts] += carried - drops
+        totals = totals.cumsum()
+        lows = totals.copy()
+        lows[self.firsts] -= np.maximum(carried + steps[self.firsts], 0)
+        totals -= np.minimum.accumulate(lows)
+        return totals
+
+    def first(self, marked: NDArray[np.bool_]) -> tuple[Ints, NDArray[np.bool_]]:
+        """Each run's first marked row, or else its last row; and whether it has a marked one."""
+        rows = np.append(np.flatnonzero(marked), len(marked))
+        nearest = rows[rows.searchsorted(self.firsts)]
+        return np.minimum(nearest, self.lasts), nearest <= self.lasts
