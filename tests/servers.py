@@ -1,4 +1,4 @@
-"""A real Mosquitto and a real daemon, as processes on loopback. Both are context managers that start on entry."""
+"""A real Mosquitto and a real daemon, as processes on loopback. Both start on entering a `with`."""
 
 import getpass
 import json
@@ -130,7 +130,7 @@ class Scrape:
         ]
 
     def value(self, name, **labels):
-        """The sum of the samples with these labels, or None if there is none. `streameval_` may be left off."""
+        """The sum of the samples with these labels, or None if none. `streameval_` may be left off."""
         values = [
             sample.value
             for sample in self.samples

@@ -1,4 +1,4 @@
-"""Where the broker is, and where the daemon listens. No error here quotes a URL, since one may hold a password."""
+"""Where the broker is, and where the daemon listens. No error quotes a URL, which may hold a password."""
 
 import re
 from dataclasses import dataclass, field
@@ -62,7 +62,7 @@ def _address(text: str) -> Address:
 
 
 def listen_address(text: str) -> tuple[str, int]:
-    """`127.0.0.1:10477`, `[::1]:10477`, `:10477` for every interface, or a port alone for this machine only."""
+    """`127.0.0.1:10477`, `[::1]:10477`, `:10477` for every interface, or a port alone for loopback."""
     match = re.fullmatch(r"(?:(\[[\w:.%]+\]|[\w.-]*):)?([0-9]{1,5})", text)
     if not match or int(match[2]) > 65535:
         raise ValueError(f"{text!r} is not an address such as 127.0.0.1:10477")

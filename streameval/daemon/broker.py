@@ -37,7 +37,7 @@ class Client(aiomqtt.Client):
 
 
 class _LibraryLog(logging.Logger):
-    """Keeps the library's last complaint, which is the only trace of a TLS alert that follows the handshake."""
+    """Keeps the library's last complaint: the only trace of a TLS alert that follows the handshake."""
 
     complaint = ""
 

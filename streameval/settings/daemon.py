@@ -120,7 +120,20 @@ class DaemonSettings:
         _listen,
         "127.0.0.1:10477",
         "HOST:PORT",
-        "The address of the page, /metrics and /api, none of which asks for a login. Port 0 takes a free one.",
+        "The address of the page, /metrics and /api, which ask for no login. Port 0 takes a free one.",
+    )
+    allowed_hosts: tuple[str, ...] = setting(
+        lambda text: items(text.lower()),
+        "",
+        "LIST",
+        "Domain names that a proxy may use for a daemon that listens on this machine only.",
+    )
+    broker_port: int = setting(
+        whole_number(0, 65535),
+        "1883",
+        "PORT",
+        "The port of the demo's own broker, on loopback. If it is taken, or 0, a free one is used.",
+        commands=(DEMO,),
     )
     state: Path = setting(
         _path,
