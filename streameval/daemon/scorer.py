@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
@@ -49,13 +50,14 @@ class Scorer:
         self.unsaved_bytes = 0
         self.changed = False  # since the last snapshot
 
-        snapshot = snapshots.newest(folder, folder.set_aside) or snapshots.Snapshot({}, self._wanted)
-        self._use(snapshot.settings)
-        self._restore(snapshot.tables)
-        self._reader = journal.Reader(folder.journal, snapshot.position, self._on_damage)
-        self.messages, self.filtered = snapshot.totals.messages, snapshot.totals.filtered
+        snapshot = snapshots.newest(folder, folder.set_aside)
+        manifest = snapshot.manifest if snapshot else snapshots.Manifest(self._wanted)
+        self._use(manifest.settings)
+        self._restore(snapshot or {})
+        self._reader = journal.Reader(folder.journal, manifest.position, self._on_damage)
+        self.messages, self.filtered = manifest.totals.messages, manifest.totals.filtered
         self.refusals = RefusalLog()
-        self.refusals.counts.update({(kind, reason): n for kind, reason, n in snapshot.totals.refused})
+        self.refusals.counts.update({(kind, reason): n for kind, reason, n in manifest.totals.refused})
 
     @property
     def position(self) -> journal.Position:
@@ -94,9 +96,8 @@ class Scorer:
         self.engine.prune(self._now)
         refused = tuple((kind, reason, n) for (kind, reason), n in self.refusals.counts.items())
         totals = snapshots.Totals(self.messages, self.filtered, refused)
-        size = snapshots.write(
-            self._folder, snapshots.Snapshot(self._export(), self._recorded, self.position, totals)
-        )
+        manifest = snapshots.Manifest(self._recorded, self.position, totals)
+        size = snapshots.write(self._folder, manifest, self._export())
         self.changed = False
         return size
 
@@ -119,12 +120,13 @@ class Scorer:
     def _export_routes(self) -> pl.DataFrame:
         return self._routes.export(self.engine.results().symbols["symbol"])
 
-    def _export(self) -> dict[str, pl.DataFrame]:
-        return {"routes": self._export_routes()} | self.engine.export()
+    def _export(self) -> snapshots.Tables:
+        yield "routes", self._export_routes()
+        yield from self.engine.export()
 
-    def _restore(self, tables: dict[str, pl.DataFrame]) -> None:
+    def _restore(self, tables: Mapping[str, pl.DataFrame]) -> None:
         rules = Rules.of(self._settings)
-        self._routes = Routes(self._settings, tables.pop("routes", None))
+        self._routes = Routes(self._settings, tables.get("routes"))
         self.engine = Engine.restore(rules, tables) if tables else Engine(rules)
 
     def _ingest(self, messages: list[Message]) -> tuple[Batch, list[Refusal]]:
@@ -147,7 +149,7 @@ class Scorer:
         return self._count(*self._ingest(messages))
 
     def _take_carefully(self, messages: list[Message]) -> int:
-        before = self._export()
+        before = dict(self._export())
         try:
             outcome = self._ingest(messages)
             render(self.engine.results())

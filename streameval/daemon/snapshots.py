@@ -5,7 +5,7 @@ The two newest are kept, with the journal from the older one on, so that either 
 
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,8 @@ from streameval.engine.refusals import Kind
 if TYPE_CHECKING:
     import polars as pl
 
+Tables = Iterable[tuple[str, "pl.DataFrame"]]
+
 _NAME = re.compile(r"([0-9]+)-([0-9]+)")  # a serial number, and the journal's segment
 _MANIFEST, _CHECKSUMS = "manifest.json", "checksums.json"
 
@@ -36,39 +38,51 @@ class Totals:
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    tables: "dict[str, pl.DataFrame]"
+class Manifest:
     settings: Recorded
     position: Position = field(default_factory=Position)
     totals: Totals = Totals()
 
 
-class _Manifest(msgspec.Struct):
-    tables: list[str]
-    settings: Recorded
-    position: Position
-    totals: Totals
+class Snapshot(Mapping[str, "pl.DataFrame"]):
+    """Its tables, each read when it is asked for, so that restoring needs little memory beside the state."""
+
+    def __init__(self, path: Path) -> None:
+        self.manifest = msgspec.json.decode((path / _MANIFEST).read_bytes(), type=Manifest)
+        self._files = {file.stem: file for file in sorted(path.glob("*.arrow"))}
+
+    def __getitem__(self, name: str) -> "pl.DataFrame":
+        import polars as pl  # late: the receiver is started, with `next_segment`, before Polars has loaded
+
+        with self._files[name].open("rb") as file:
+            return pl.read_ipc(file)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
 
 
 def newest(folder: StateFolder, on_damage: Callable[[Path, str], None] | None = None) -> Snapshot | None:
     """The newest snapshot that is sound. `on_damage` gets each newer one, and what is wrong with it."""
     for _, _, path in reversed(_listed(folder)):
         if not (fault := _fault(path)):
-            return _read(path)
+            return Snapshot(path)
         if on_damage:
             on_damage(path, fault)
     return None
 
 
-def write(folder: StateFolder, snapshot: Snapshot) -> int:
+def write(folder: StateFolder, manifest: Manifest, tables: Tables) -> int:
     """Store it whole or not at all, drop what it makes needless, and give its size."""
     earlier = _listed(folder)
     serial = earlier[-1][0] + 1 if earlier else 1
     draft = folder.snapshots / "partial"
     shutil.rmtree(draft, ignore_errors=True)
     try:
-        _fill(draft, snapshot)
-        path = draft.rename(folder.snapshots / f"{serial:08}-{snapshot.position.segment:010}")
+        _fill(draft, manifest, tables)
+        path = draft.rename(folder.snapshots / f"{serial:08}-{manifest.position.segment:010}")
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     sync(folder.snapshots)
@@ -90,12 +104,11 @@ def _listed(folder: StateFolder) -> list[tuple[int, int, Path]]:
     return sorted((int(match[1]), int(match[2]), path) for match, path in named if match)
 
 
-def _fill(draft: Path, snapshot: Snapshot) -> None:
+def _fill(draft: Path, manifest: Manifest, tables: Tables) -> None:
     draft.mkdir(mode=0o700)
-    for name, table in snapshot.tables.items():
+    for name, table in tables:
         with create_private(draft / f"{name}.arrow") as file:
             table.write_ipc(file, compression="lz4")
-    manifest = _Manifest(list(snapshot.tables), snapshot.settings, snapshot.position, snapshot.totals)
     with create_private(draft / _MANIFEST) as file:
         file.write(as_json(manifest))
     checksums = _checksums(draft)
@@ -103,17 +116,6 @@ def _fill(draft: Path, snapshot: Snapshot) -> None:
         file.write(as_json(checksums))
     for path in (*draft.iterdir(), draft):
         sync(path)
-
-
-def _read(path: Path) -> Snapshot:
-    import polars as pl  # late: the receiver is started, with `next_segment`, before Polars has loaded
-
-    manifest = msgspec.json.decode((path / _MANIFEST).read_bytes(), type=_Manifest)
-    tables = {}
-    for name in manifest.tables:
-        with (path / f"{name}.arrow").open("rb") as file:
-            tables[name] = pl.read_ipc(file)
-    return Snapshot(tables, manifest.settings, manifest.position, manifest.totals)
 
 
 def _fault(path: Path) -> str | None:

@@ -125,6 +125,7 @@ class Worker:
     def _turn(self) -> bool:
         """Take one chunk of the journal, and do what is due. True if there is no more to read."""
         scorer, received = self._scorer, self._received()
+        self._pass_time()
         chunk = scorer.advance()
         released = scorer.release_held()
         current = scorer.position.segment >= self._first_segment
@@ -155,6 +156,10 @@ class Worker:
             if self._loaded:
                 self._show()  # something may have retired
         return drained
+
+    def _pass_time(self) -> None:
+        before, self._timed_at = self._timed_at, time.monotonic()
+        self._scorer.engine.pass_time(round((self._timed_at - before) * SECOND))
 
     def _show(self) -> None:
         scorer, began = self._scorer, time.monotonic()
@@ -189,8 +194,10 @@ class Worker:
 
     def _snapshot_time(self) -> float:
         # With nothing new to store, a snapshot only keeps the running time and retires what is due.
-        idle = 0 if self._scorer.changed else self._settings.retire_after // 20
-        return self._saved_at + max(self._settings.snapshot_every, idle) / SECOND
+        interval = max(self._settings.retire_after // 20, SECOND)
+        if self._scorer.changed:
+            interval = min(interval, self._settings.snapshot_every)
+        return self._saved_at + interval / SECOND
 
     def _snapshot_due(self) -> bool:
         enough = max(SNAPSHOT_AFTER_BYTES, self._snapshot_bytes)
@@ -201,8 +208,6 @@ class Worker:
 
     def _save(self) -> None:
         began = time.monotonic()
-        self._scorer.engine.pass_time(round((began - self._timed_at) * SECOND))
-        self._timed_at = began
         try:
             self._snapshot_bytes = self._scorer.save()
             log.debug(

@@ -8,7 +8,7 @@ from streameval.daemon import journal, recorded, snapshots
 from streameval.daemon.folder import StateFolder
 from streameval.daemon.journal import Position
 from streameval.daemon.shards import Shard
-from streameval.daemon.snapshots import Snapshot, Totals
+from streameval.daemon.snapshots import Manifest, Totals
 from streameval.errors import UserError
 from streameval.settings import from_keywords
 
@@ -22,9 +22,9 @@ def folder(tmp_path):
 def save(folder, number):
     journal.Writer(folder.journal, number, {})
     totals = Totals(number, 0, (("price", "too_late", 2),))
-    snapshot = Snapshot({"rows": pl.DataFrame({"n": [number] * 1000})}, {"a": 1}, Position(number, 7), totals)
-    snapshots.write(folder, snapshot)
-    return snapshot
+    manifest = Manifest({"a": 1}, Position(number, 7), totals)
+    snapshots.write(folder, manifest, [("rows", pl.DataFrame({"n": [number] * 1000}))])
+    return manifest
 
 
 def test_a_newer_format_is_refused_with_nothing_touched(tmp_path):
@@ -66,8 +66,8 @@ def test_two_snapshots_are_kept_with_the_journal_from_the_older(folder):
     assert len(list(folder.snapshots.iterdir())) == 2
     assert journal.segments(folder.journal) == [3, 4]
     found = snapshots.newest(folder)
-    assert (found.position, found.settings, found.totals) == (last.position, last.settings, last.totals)
-    assert found.tables["rows"].equals(last.tables["rows"])
+    assert found.manifest == last
+    assert {name: table["n"].to_list() for name, table in found.items()} == {"rows": [4] * 1000}
 
 
 @pytest.mark.parametrize("name", ["rows.arrow", "manifest.json", "checksums.json"])
@@ -78,7 +78,7 @@ def test_any_harm_to_the_newest_snapshot_leads_to_the_one_before(folder, name, h
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.unlink() if harm == "delete" else path.write_bytes(content if harm == "flip" else b"")
-    assert snapshots.newest(folder, folder.set_aside).position.segment == 1
+    assert snapshots.newest(folder, folder.set_aside).manifest.position.segment == 1
     assert folder.damaged_count() == 1
 
 
