@@ -19,20 +19,25 @@ class Refusal:
     remedy: str = ""  # names the setting that would mend it, where there is one
     count: int = 1
 
-    def __str__(self) -> str:
-        what = f"{self.count:,} {self.kind}{'s' * (self.count != 1)} refused ({self.reason})"
-        text = ": ".join(filter(None, [what, self.where, self.cause]))
+    @property
+    def detail(self) -> str:
+        text = ": ".join(filter(None, [self.where, self.cause]))
         return f"{text}; {self.remedy}" if self.remedy else text
+
+    def __str__(self) -> str:
+        return f"{self.count:,} {self.kind}{'s' * (self.count != 1)} refused ({self.reason}): {self.detail}"
 
 
 class RefusalLog:
-    """Counts of all refusals, and the latest in full."""
+    """Counts of all refusals, an example of each reason, and the latest in full."""
 
     def __init__(self) -> None:
         self.counts: Counter[tuple[Kind, str]] = Counter()
+        self.examples: dict[tuple[Kind, str], Refusal] = {}
         self.latest: deque[Refusal] = deque(maxlen=50)
 
     def add(self, refusals: Iterable[Refusal]) -> None:
         for refusal in refusals:
             self.counts[refusal.kind, refusal.reason] += refusal.count
+            self.examples[refusal.kind, refusal.reason] = refusal
             self.latest.append(refusal)

@@ -33,7 +33,7 @@ class Results:
     scores: pl.DataFrame
     # symbol, model, horizon, degraded, level (1 fires); only the series with enough past
     alarms: pl.DataFrame
-    # symbol, clock, price_interval (the usual time between prices), pending, unmatched, held
+    # symbol, clock, price_interval (the usual time between prices), pending, matched, unmatched, held
     symbols: pl.DataFrame
     # symbol, model, last_issued, silence (how many usual gaps between issues the prices have run on since)
     feeds: pl.DataFrame

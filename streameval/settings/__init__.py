@@ -18,7 +18,7 @@ from streameval.settings.inputs import FileSettings, InputLimits, InputSettings
 from streameval.settings.scoring import EngineLimits, ScoringSettings
 
 PREFIX = "STREAMEVAL_"
-COMMAND_DEFAULTS = {SCORE: {"windows": "all"}}
+COMMAND_DEFAULTS = {SCORE: {"windows": "all"}, DEMO: {"windows": "20,2m,1h,1d"}}
 
 # Kubernetes sets these in every pod that can see a Service whose name starts with ours.
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT(_\d+_\w+)?$")

@@ -1,0 +1,127 @@
+"""Which forecasts each series holds. Prices play no part in it.
+
+A pick is a forecast that a series keeps. One that lost to a newer issue (in `latest`), or to a nearer point of
+its own issue (in a horizon), can never return, and is dropped. One that is kept but not `chosen` can.
+"""
+
+import numpy as np
+
+from streameval.engine.arrays import Ints, Mask, Rows, run_ends, run_starts, runs
+from streameval.engine.horizons import LATEST
+from streameval.engine.state import State
+
+
+def add(state: State, forecasts: Rows, changed_from: Ints) -> None:
+    """Take forecasts sorted by feed, issue and target. Lowers `changed_from`, by series, to the first change."""
+    _add_latest(state, _as_picks(state, forecasts, LATEST), changed_from)
+    taken = forecasts.at(forecasts["horizon"] != LATEST)
+    if taken.size:
+        _add_to_horizons(state, _as_picks(state, taken, taken["horizon"]), changed_from)
+
+
+def holds(state: State, forecasts: Rows) -> Mask:
+    """Whether a series already has a value for each forecast's issue and target."""
+    held = np.zeros(forecasts.size, dtype=np.bool_)
+    seen = np.flatnonzero(forecasts["issued"] <= state.feeds["last_issued"][forecasts["feed"]])
+    if len(seen):
+        rows = forecasts.at(seen)
+        for horizon in (LATEST, rows["horizon"]):
+            series = state.series_numbers[state.slot(rows["feed"], horizon)]
+            first, end = (state.picks.find(series, rows["target"] + after) for after in (0, 1))
+            rivals = state.picks.read(seen, first, end)
+            held[rivals["owner"][rivals["issued"] == forecasts["issued"][rivals["owner"]]]] = True
+    return held
+
+
+def _as_picks(state: State, forecasts: Rows, horizon: Ints | int) -> Rows:
+    return Rows(
+        owner=state.series_numbers[state.slot(forecasts["feed"], horizon)],
+        chosen=np.zeros(forecasts.size, dtype=np.bool_),
+        **{name: forecasts[name] for name in ("target", "issued", "value")},
+    )
+
+
+def _add_latest(state: State, new: Rows, changed_from: Ints) -> None:
+    picks = state.picks
+    new = new.at(_in_force(new)).sorted_by("owner")
+    starts, _ = runs(new["owner"])
+    series = new["owner"][starts]
+    # The pick before the new ones may turn out a near-duplicate, and the one before that gives its step.
+    cut = picks.find(series, new["target"][starts]) - 2
+    has_context = cut >= picks.start[series]
+    cut = np.maximum(cut, picks.start[series])
+    rows = picks.read(series, cut, picks.end(series)).then(new).sorted_by("owner", "issued", "target")
+    rows = _drop(rows, _in_force(rows), changed_from)
+    chosen = ~_near_duplicate(rows)
+    context = runs(rows["owner"])[0][has_context]
+    chosen[context] = rows["chosen"][context]
+    picks.write(series, cut, _choose(rows, chosen, changed_from))
+
+
+def _in_force(rows: Rows) -> Mask:
+    """With each series' rows in order of issue and target: those whose target is before that of all later rows."""
+    target = rows["target"] - rows["target"].min()
+    series = np.cumsum(run_starts(rows["owner"]))
+    if int(target.max() + 1) * int(series[-1] + 1) >= 2**63:
+        target = np.unique(target, return_inverse=True)[1]
+    # Each series is lifted above those before it, so that one running minimum serves them all.
+    lifted = target + series * (target.max() + 1)
+    earliest_later = np.minimum.accumulate(lifted[::-1])[::-1]
+    return np.append(lifted[:-1] < earliest_later[1:], True)
+
+
+def _near_duplicate(rows: Rows) -> Mask:
+    """The last of an issue's several picks, if the next issue starts less than half its step later."""
+    step = np.diff(rows["target"])
+    same_series = ~run_starts(rows["owner"])[1:]
+    same_issue = ~run_starts(rows["owner"], rows["issued"])[1:]
+    near = np.zeros(rows.size, dtype=np.bool_)
+    near[1:-1] = same_issue[:-1] & same_series[1:] & ~same_issue[1:] & (2 * step[1:] < step[:-1])
+    return near
+
+
+def _add_to_horizons(state: State, new: Rows, changed_from: Ints) -> None:
+    picks = state.picks
+    new = new.sorted_by("owner")
+    new = new.at(_nearest(state, new, "issued"))
+    starts, _ = runs(new["owner"])
+    series = new["owner"][starts]
+    # An issue seen before may have a pick already, anywhere in the horizon's band.
+    seen = new["issued"] <= state.feeds["last_issued"][state.series["feed"][new["owner"]]]
+    earliest = np.where(seen, new["issued"] + _lead(state, new) * 2 // 3, new["target"])
+    cut = picks.find(series, np.minimum.reduceat(earliest, starts))
+    rows = picks.read(series, cut, picks.end(series)).then(new).sorted_by("owner", "issued")
+    rows = _drop(rows, _nearest(state, rows, "issued"), changed_from).sorted_by("owner", "target")
+    picks.write(series, cut, _choose(rows, _nearest(state, rows, "target"), changed_from))
+
+
+def _lead(state: State, rows: Rows) -> Ints:
+    lead: Ints = state.horizons.lead[state.series["horizon"][rows["owner"]]]
+    return lead
+
+
+def _nearest(state: State, rows: Rows, among: str) -> Mask:
+    """Of each series' rows that agree in a column, the one nearest the horizon: the shorter lead, then the last."""
+    starts, lengths = runs(rows["owner"], rows[among])
+    if len(starts) == rows.size:
+        return np.ones(rows.size, dtype=np.bool_)
+    off = rows["target"] - rows["issued"] - _lead(state, rows)
+    miss = 2 * np.abs(off) + (off > 0)
+    best = np.flatnonzero(miss == np.repeat(np.minimum.reduceat(miss, starts), lengths))
+    nearest = np.zeros(rows.size, dtype=np.bool_)
+    nearest[best[run_ends(rows["owner"][best], rows[among][best])]] = True
+    return nearest
+
+
+def _drop(rows: Rows, kept: Mask, changed_from: Ints) -> Rows:
+    _note(rows, rows["chosen"] & ~kept, changed_from)
+    return rows.at(kept)
+
+
+def _choose(rows: Rows, chosen: Mask, changed_from: Ints) -> Rows:
+    _note(rows, rows["chosen"] != chosen, changed_from)
+    return Rows(rows, chosen=chosen)
+
+
+def _note(rows: Rows, changed: Mask, changed_from: Ints) -> None:
+    np.minimum.at(changed_from, rows["owner"][changed], rows["target"][changed])

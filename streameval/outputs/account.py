@@ -1,0 +1,74 @@
+"""Where the input went, in sentences, each with its likely cause and the setting that would mend it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from streameval.engine.durations import format_duration
+from streameval.engine.refusals import RefusalLog
+from streameval.engine.results import Account
+
+_BARS_AT_OPEN = "If the prices are bars stamped at their open, set --price-shift to a bar's length"
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    warning: bool = False
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def explain(account: Account, refusals: RefusalLog) -> list[Note]:
+    return list(_notes(account, refusals))
+
+
+def _notes(account: Account, refusals: RefusalLog) -> Iterator[Note]:
+    accepted = " and ".join(_counted(count, kind) for kind, count in account.accepted.items())
+    yield Note(f"{accepted} accepted.")
+    for kind, count in account.replaced.items():
+        if count:
+            key = "symbol and time" if kind == "price" else "symbol, model, issue time and target"
+            yield Note(f"{_counted(count, kind)} replaced by a later one with the same {key}.")
+    for (kind, reason), count in refusals.counts.most_common():
+        example = refusals.examples[kind, reason]
+        yield Note(
+            f"{_counted(count, kind)} refused ({reason}){', such as' * (count > 1)}: {example.detail}",
+            warning=True,
+        )
+
+    forecasts = account.accepted["forecast"]
+    if account.pending:
+        yield Note(
+            f"{_counted(account.pending, 'forecast')} pending: no price at or after the target yet. "
+            "If there should be one, check that prices and forecasts spell the symbol alike, and --timezone.",
+            warning=account.pending + account.replaced["forecast"] >= forecasts,
+        )
+    if account.unmatched:
+        yield Note(
+            f"{_counted(account.unmatched, 'forecast')} unmatched: no price within --max-price-age before the target. "
+            "The market was closed, the feed has a hole, or prices are too sparse for that setting.",
+            warning=2 * account.unmatched > forecasts,
+        )
+    if account.held:
+        yield Note(
+            f"{_counted(account.held, 'price')} held: stamped in the future, and scored when that time comes. "
+            "Unless these are day-ahead prices, check the feed's clock and --timezone.",
+            warning=True,
+        )
+    if account.stray_leads:
+        leads = ", ".join(f"{format_duration(lead)} ({count:,})" for lead, count in account.stray_leads)
+        yield Note(
+            f"The commonest leads that no horizon takes: {leads}. To score them apart, add them to --horizons."
+        )
+    if account.copied_share > 0.5:
+        yield Note(
+            f"{account.copied_share:.0%} of the forecasts equal their actual, so the model may have seen it. {_BARS_AT_OPEN}.",
+            warning=True,
+        )
+    if account.unmoved_share > 0.5:
+        yield Note(
+            f"{account.unmoved_share:.0%} of the actuals are the very price that was known at issue. {_BARS_AT_OPEN}.",
+            warning=True,
+        )

@@ -1,0 +1,121 @@
+"""The engine's results in Prometheus's text format, a whole column at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from streameval.engine.durations import SECOND
+from streameval.engine.figures import FIGURES
+from streameval.engine.results import ROW_KEY, SERIES_KEY, Results
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    help: str
+    value: pl.Expr
+
+    @property
+    def type(self) -> str:
+        return "counter" if self.name.endswith("_total") else "gauge"
+
+
+def _metric(name: str, column: str, help: str) -> Metric:
+    value = pl.col(column) / SECOND if name.endswith("_seconds") else pl.col(column)
+    return Metric(f"streameval_{name}", help, value)
+
+
+_OF_ALARMS = (
+    _metric(
+        "degraded",
+        "degraded",
+        "1 while the series is significantly worse, against the benchmark, than its past.",
+    ),
+    _metric("alarm_level", "level", "How near the series is to being called degraded, which happens at 1."),
+)
+_OF_SYMBOLS = (
+    _metric("last_price_timestamp_seconds", "clock", "The time of the newest price, which windows follow."),
+    _metric("price_interval_seconds", "price_interval", "The median time between the last few prices."),
+    _metric("pending_forecasts", "pending", "Forecasts whose target the prices have not reached."),
+    _metric("matched_forecasts", "matched", "Forecasts so far whose target has an actual."),
+    _metric(
+        "unmatched_forecasts", "unmatched", "Forecasts so far whose target the prices passed with no actual."
+    ),
+    _metric("held_prices", "held", "Prices stamped in the future, held until their time comes."),
+)
+_OF_FEEDS = (
+    _metric("last_forecast_timestamp_seconds", "last_issued", "The issue time of the newest forecast."),
+    _metric(
+        "forecast_silence_ratio",
+        "silence",
+        "How many usual gaps between issues the prices have run on since the last.",
+    ),
+)
+_OF_MODELS = (
+    _metric("model_forecasts_total", "accepted", "Forecasts accepted."),
+    _metric(
+        "backdated_forecasts_total",
+        "backdated",
+        "Forecasts that arrived when their actual was already known.",
+    ),
+)
+_OF_KINDS = (
+    _metric("records_total", "accepted", "Records accepted, replacements too. Each value of a path counts."),
+    _metric("replaced_total", "replaced", "Records that replaced a stored one."),
+)
+_OF_ALL = (_metric("stored_rows", "rows", "Prices and pairs in memory."),)
+
+
+def render(results: Results, figures: Sequence[str] | None = None) -> bytes:
+    """`figures` picks among the figures; None is all."""
+    account = results.account
+    chosen = [FIGURES[key] for key in (FIGURES if figures is None else figures)]
+    kinds = pl.DataFrame(
+        [(kind, count, account.replaced[kind]) for kind, count in account.accepted.items()],
+        schema=["kind", "accepted", "replaced"],
+        orient="row",
+    )
+    families = (
+        (
+            results.scores,
+            ROW_KEY,
+            [Metric(figure.metric, figure.help, pl.col(figure.key)) for figure in chosen],
+        ),
+        (results.alarms.cast({"degraded": pl.Int8}), SERIES_KEY, _OF_ALARMS),
+        (results.symbols, ["symbol"], _OF_SYMBOLS),
+        (results.feeds, ["symbol", "model"], _OF_FEEDS),
+        (results.models, ["model"], _OF_MODELS),
+        (kinds, ["kind"], _OF_KINDS),
+        (pl.DataFrame({"rows": account.rows}), [], _OF_ALL),
+    )
+    return b"".join(text for family in families for text in _texts(*family))
+
+
+def _labels(names: list[str]) -> pl.Expr:
+    parts = [
+        pl.format(name + '="{}"', pl.col(name).str.replace_many(["\\", '"', "\n"], ["\\\\", '\\"', "\\n"]))
+        for name in names
+    ]
+    return (
+        pl.concat_str(pl.lit("{"), pl.concat_str(parts, separator=","), pl.lit("} "))
+        if names
+        else pl.lit(" ")
+    )
+
+
+def _texts(frame: pl.DataFrame, labels: list[str], metrics: Sequence[Metric]) -> Iterator[bytes]:
+    if not metrics:
+        return
+    # An undefined value makes its line null, and joining skips it.
+    samples = frame.with_columns(labels=_labels(labels)).select(
+        pl.concat_str(pl.lit(metric.name), "labels", metric.value, pl.lit("\n"))
+        .str.join()
+        .cast(pl.Binary)
+        .alias(metric.name)
+        for metric in metrics
+    )
+    for metric, text in zip(metrics, samples.row(0), strict=True):
+        if text:
+            yield f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} {metric.type}\n".encode()
+            yield text
