@@ -1,8 +1,14 @@
 """Comparing rows of figures to the precision that streameval promises."""
 
-import pytest
+import math
 
 KEY = ("symbol", "model", "horizon", "window")
+
+
+def same(got, expected):
+    if isinstance(got, int | float) and isinstance(expected, int | float):
+        return math.isclose(got, expected, rel_tol=1e-9, abs_tol=1e-9)
+    return got == expected
 
 
 def assert_same_scores(got, expected):
@@ -11,7 +17,13 @@ def assert_same_scores(got, expected):
         {tuple(row[name] for name in KEY): row for row in rows} for rows in (got, expected)
     )
     assert len(got_rows) == len(got), "a row is repeated"
-    assert got_rows.keys() == expected_rows.keys()
+    assert got_rows.keys() == expected_rows.keys(), (
+        f"on one side only: {got_rows.keys() ^ expected_rows.keys()}"
+    )
     for key, row in expected_rows.items():
-        figures = {name: value for name, value in row.items() if name not in KEY}
-        assert {name: got_rows[key][name] for name in figures} == pytest.approx(figures, rel=1e-9, abs=1e-9), key
+        wrong = {
+            name: (got_rows[key][name], value)
+            for name, value in row.items()
+            if not same(got_rows[key][name], value)
+        }
+        assert not wrong, f"{key}, got and expected: {wrong}"
