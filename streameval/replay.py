@@ -5,8 +5,8 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from typing import Any
 
-import aiomqtt
 import numpy as np
 import polars as pl
 from rich.console import Console
@@ -142,9 +142,11 @@ async def _when_due(recording: Recording, speed: float | None) -> AsyncIterator[
         start = end
 
 
-async def _acknowledged(client: aiomqtt.Client, group: Messages) -> bool:
+async def _acknowledged(client: broker.Client, group: Messages) -> bool:
     """False if the connection fails first."""
-    sent = asyncio.gather(*(client.publish(topic, payload, qos=1) for topic, payload, _ in group))
+    sent: asyncio.Future[Any] = asyncio.gather(
+        *(client.publish(topic, text, qos=1) for topic, text, _ in group)
+    )
     # A publish does not notice a lost connection before its time-out, but the incoming messages end at once.
     lost = asyncio.ensure_future(anext(client.messages))
     try:
@@ -158,7 +160,7 @@ async def _acknowledged(client: aiomqtt.Client, group: Messages) -> bool:
 
 async def _reconnect(
     settings: Settings, connection: contextlib.AsyncExitStack, deadline: float
-) -> aiomqtt.Client:
+) -> broker.Client:
     cause = "it hangs up on these messages; check its limit on their size, and the topics that it allows"
     while time.monotonic() < deadline:
         await asyncio.sleep(0.5)

@@ -14,7 +14,7 @@ import polars as pl
 from streameval.daemon import journal, recorded, snapshots
 from streameval.daemon.folder import StateFolder
 from streameval.daemon.shards import Shard, partition
-from streameval.daemon.snapshots import Snapshot
+from streameval.daemon.snapshots import Manifest, Snapshot
 from streameval.engine.rules import Rules
 from streameval.engine.storage import Tables, merge_tables, without
 from streameval.errors import UserError
@@ -29,19 +29,18 @@ def reshard(old: Sequence[Path], new: Sequence[Path]) -> list[str]:
         if len(targets) > 1 and not all(folder.shard and folder.shard.total for folder in targets):
             raise UserError("--to: each new worker must have been started with --shard and --shards")
         states = {folder.path: state for folder in sources if (state := _final_snapshot(folder))}
-        settings = _common_settings(states)
-        blanks = [_blank_snapshot(folder) for folder in targets]
+        settings = _common_settings({path: state.manifest.settings for path, state in states.items()})
+        blanks = [_blank_manifest(folder) for folder in targets]
 
-        exports, duplicates = _one_copy_each({path: state.tables for path, state in states.items()})
+        exports, duplicates = _one_copy_each({path: dict(state) for path, state in states.items()})
         shares, parted = _deal(exports, len(targets))
         report = [*duplicates, *parted]
         for folder, blank, symbols in zip(targets, blanks, shares, strict=True):
-            moved = dataclasses.replace(blank, tables=merge_tables(exports, symbols), settings=settings)
+            manifest, tables = dataclasses.replace(blank, settings=settings), merge_tables(exports, symbols)
             try:
-                for _ in range(
-                    2
-                ):  # a folder keeps two snapshots, and the empty one is nothing to fall back on
-                    snapshots.write(folder, moved)
+                # A folder keeps two snapshots, and the empty one is nothing to fall back on.
+                for _ in range(2):
+                    snapshots.write(folder, manifest, tables.items())
             except OSError as error:
                 raise UserError(f"--to {folder.path}: {error.strerror or error}; run this again") from None
             report.append(f"{folder.path} now has {len(symbols):,} symbol{'s' * (len(symbols) != 1)}.")
@@ -72,40 +71,40 @@ def _whole_set(folders: list[StateFolder], option: str) -> list[StateFolder]:
 
 def _final_snapshot(folder: StateFolder) -> Snapshot | None:
     snapshot = snapshots.newest(folder)
-    if journal.has_messages(folder.journal, snapshot.position if snapshot else journal.Position()):
+    if journal.has_messages(folder.journal, snapshot.manifest.position if snapshot else journal.Position()):
         raise UserError(
             f"{folder.path} has messages that are in no snapshot; start its worker and stop it with SIGTERM"
         )
     return snapshot
 
 
-def _common_settings(states: dict[Path, Snapshot]) -> recorded.Recorded:
-    if not states:
+def _common_settings(settings: dict[Path, recorded.Recorded]) -> recorded.Recorded:
+    if not settings:
         raise UserError("--from: these workers have stored nothing, so there is nothing to move")
-    (first, model), *others = states.items()
-    for path, state in others:
+    (first, model), *others = settings.items()
+    for path, other in others:
         for field in dataclasses.fields(Rules):
-            if state.settings[field.name] != model.settings[field.name]:
+            if other[field.name] != model[field.name]:
                 raise UserError(
                     f"{first} and {path} differ in {flag(field.name)}; run both workers with one value first"
                 )
-    return model.settings
+    return model
 
 
-def _blank_snapshot(folder: StateFolder) -> Snapshot:
+def _blank_manifest(folder: StateFolder) -> Manifest:
     """What a new worker left, provided that replacing it loses nothing."""
-    snapshot = _final_snapshot(folder) or Snapshot({}, {})
+    manifest = snapshot.manifest if (snapshot := _final_snapshot(folder)) else Manifest({})
     # Retained messages come again at every start.
     reader = journal.Reader(folder.journal, journal.Position(), on_damage=lambda *_: None)
     retained = 0
     while not (chunk := reader.read(2**20)).drained or chunk.messages:
         retained += sum(message.retained for message in chunk.messages)
-    if snapshot.totals.messages > retained:
+    if manifest.totals.messages > retained:
         raise UserError(
             f"--to {folder.path} has already taken messages, which would be lost; a new worker must be"
             " stopped before the mapping changes"
         )
-    return snapshot
+    return manifest
 
 
 def _one_copy_each(exports: dict[Path, Tables]) -> tuple[list[Tables], list[str]]:

@@ -48,7 +48,7 @@ class Shard:
         # NATS keeps order only within a subscription. With two, a backlog's prices could run so far ahead
         # of its forecasts that those came too late.
         if len(levels_of_service) == 1:
-            return [(prefix + "#", *levels_of_service)]
+            return [(prefix + "#", levels_of_service.pop())]
         return [(prefix + topic, qos) for topic, qos in plain]
 
     @staticmethod
@@ -58,7 +58,7 @@ class Shard:
 
 
 def partition(name: str, total: int) -> int:
-    """The shard of a symbol that has this name in its topics: NATS's `partition()` of its first two levels."""
+    """The shard of a symbol with this name in its topics: NATS's `partition()` of its first two levels."""
     # NATS spells an empty level "/" and a dot "//", joins the levels, and hashes them with 32-bit FNV-1a.
     key = "".join(level.replace(".", "//") or "/" for level in name.split("/")[:2])
     digest = 0x811C9DC5
