@@ -1,0 +1,104 @@
+"""`score --html`: the page with its views inside it, as many of them as keep the file easy to send."""
+
+import base64
+import gzip
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from streameval.engine.core import Engine
+from streameval.engine.results import SERIES_KEY, Results
+from streameval.outputs.account import Note
+from streameval.outputs.page.document import document
+from streameval.outputs.page.overview import opening_window, summary, table
+from streameval.outputs.page.query import LATEST, Query
+from streameval.outputs.page.symbol import MOST_MODELS, pairs_csv, symbol_view
+
+TABLE_ROWS = 100_000
+MOST_CHARTS = 300
+CHART_BYTES = 6 * 2**20
+DOWNLOAD_BYTES = 4 * 2**20
+_POINTS_IN_ALL = 600_000
+_POINTS_A_CURVE = 1_000, 20_000
+_BYTES_A_PAIR = 16  # about the least that a row of CSV packs to
+
+
+@dataclass
+class _Parts:
+    """Each part is packed alone, so that the browser unpacks only what the reader looks at."""
+
+    packed: list[tuple[list[str | None], str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, key: list[str | None], content: bytes) -> int:
+        text = base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()
+        self.packed.append((key, text))
+        return len(text)
+
+
+def write_report(path: Path, engine: Engine, notes: Sequence[Note]) -> None:
+    results, parts = engine.results(), _Parts()
+    _add_tables(parts, results)
+    _add_symbols(parts, results, engine)
+    overview = summary(results, engine.rules, notes) | {"omissions": parts.notes}
+    parts.add(["summary"], msgspec.json.encode(overview))
+    path.write_bytes(document(parts.packed).html.encode())
+
+
+def _add_tables(parts: _Parts, results: Results) -> None:
+    sizes = results.scores.group_by("horizon", "window", maintain_order=True).len()
+    limit = TABLE_ROWS // sizes.height if results.scores.height > TABLE_ROWS else None
+    for horizon, window, _ in sizes.iter_rows():
+        parts.add(["table", horizon, window], msgspec.json.encode(table(results, horizon, window, limit)))
+    if limit is not None:
+        parts.notes.append(f"Each table is cut to {limit:,} rows, degraded first; --format csv has them all.")
+
+
+def _add_symbols(parts: _Parts, results: Results, engine: Engine) -> None:
+    wanted = _wanted(results, opening_window(results, engine.rules))
+    first = wanted.head(MOST_CHARTS)
+    curves = int((first["models"].clip(upper_bound=MOST_MODELS) + 1).sum())
+    least, most = _POINTS_A_CURVE
+    points = min(max(_POINTS_IN_ALL // max(curves, 1), least), most)
+    episodes = engine.episodes()
+    chart_room, download_room = CHART_BYTES, DOWNLOAD_BYTES
+    charts = thinned = downloads = 0
+    for symbol, horizon, window in first.select("symbol", "horizon", "window").iter_rows():
+        query, pairs = Query(horizon, window, symbol), engine.pairs(symbol, horizon, window)
+        view = symbol_view(query, pairs, episodes, results, engine.rules, points)
+        assert view is not None
+        if pairs.height * _BYTES_A_PAIR <= download_room:
+            download_room -= parts.add(["pairs.csv", horizon, window, symbol], pairs_csv(query, pairs))
+            downloads += 1
+        chart_room -= parts.add(["symbol", horizon, window, symbol], msgspec.json.encode(view))
+        charts += 1
+        thinned += view["actual"]["thinned"]
+        if chart_room <= 0:
+            break
+    parts.notes += _omissions(wanted.height, charts, thinned, downloads, points)
+
+
+def _wanted(results: Results, window: str) -> pl.DataFrame:
+    """Each symbol, horizon and window that has a pair, those that a reader will look for first at the top."""
+    return (
+        results.scores.filter(pl.col("pairs") > 0)
+        .join(results.alarms, on=SERIES_KEY, how="left", maintain_order="left")
+        .group_by("symbol", "horizon", "window", maintain_order=True)
+        .agg(models=pl.len(), healthy=~pl.col("degraded").any())
+        .sort(pl.col("window") != window, "healthy", pl.col("horizon") != LATEST, maintain_order=True)
+    )
+
+
+def _omissions(wanted: int, charts: int, thinned: int, downloads: int, points: int) -> Iterator[str]:
+    if charts < wanted:
+        yield (
+            f"Only {charts:,} of {wanted:,} charts (one for each symbol, horizon and window) are included,"
+            " degraded ones first. For another, score its symbol alone (--price-where, --forecast-where)."
+        )
+    if thinned:
+        yield f"In {thinned:,} of the charts, curves are thinned to {points:,} points, keeping highs and lows."
+    if downloads < charts:
+        yield f"The pairs of {charts - downloads:,} of the charts are too many to include as CSV."
