@@ -1,5 +1,6 @@
 """A real Mosquitto and a real daemon, as processes on loopback. Both start on entering a `with`."""
 
+import contextlib
 import getpass
 import json
 import os
@@ -51,7 +52,8 @@ class Process:
 
         def checked():
             assert self.process.poll() is None, f"exit status {self.process.returncode}"
-            return check()
+            with contextlib.suppress(OSError):  # it is on its way down, and the log will say why
+                return check()
 
         try:
             return eventually(checked, what)

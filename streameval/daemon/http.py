@@ -5,11 +5,11 @@ import re
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from isal import isal_zlib
 
 from streameval.daemon import page
 from streameval.daemon.metrics import Health
 from streameval.daemon.monitor import Monitor
+from streameval.daemon.responses import respond
 from streameval.daemon.worker import Worker
 from streameval.engine.results import Results
 from streameval.outputs.formats import to_json
@@ -17,7 +17,6 @@ from streameval.outputs.formats import to_json
 _PROBES = ("/healthz", "/readyz")
 # An IP address, a name with no domain, or one in a domain that cannot be registered.
 _UNOWNABLE = re.compile(r"[\d.]+|\[.*\]|[^.]*|.*\.(localhost|internal)")
-_ACCEPTS_GZIP = re.compile(r"(?:^|,)\s*gzip\s*(?:,|$|;\s*q=(?:1|0\.0*[1-9]))", re.IGNORECASE)
 
 
 def application(
@@ -61,7 +60,7 @@ class _Endpoints:
     async def metrics(self, request: web.Request) -> web.StreamResponse:
         view = self._worker.view
         parts = [view.text, self._health.render(view)]
-        return await _respond(request, "text/plain; version=0.0.4; charset=utf-8", parts)
+        return await respond(request, "text/plain; version=0.0.4; charset=utf-8", parts)
 
     async def scores(self, request: web.Request) -> web.StreamResponse:
         results = self._monitor.results
@@ -74,7 +73,7 @@ class _Endpoints:
                 scores = await self._monitor.ask(lambda engine: engine.scores())
                 self._scores = results, await asyncio.to_thread(to_json, scores)
             body = self._scores[1]
-        return await _respond(request, "application/json", [body])
+        return await respond(request, "application/json", [body])
 
     async def alive(self, _: web.Request) -> web.Response:
         return web.Response(text="alive\n")
@@ -88,25 +87,3 @@ class _Endpoints:
             if feed.connected
             else web.Response(status=503, text=f"{feed.problem}\n")
         )
-
-
-async def _respond(request: web.Request, content_type: str, parts: list[bytes]) -> web.StreamResponse:
-    """The parts are sent one after another, since joining them would copy megabytes."""
-    headers = {"Content-Type": content_type, "Vary": "Accept-Encoding", "X-Content-Type-Options": "nosniff"}
-    if _ACCEPTS_GZIP.search(request.headers.get("Accept-Encoding", "")):
-        headers["Content-Encoding"] = "gzip"
-        parts = await asyncio.to_thread(_gzip, parts)
-    response = web.StreamResponse(headers=headers)
-    response.content_length = sum(map(len, parts))
-    try:
-        await response.prepare(request)
-        for part in parts if request.method != "HEAD" else ():
-            await response.write(part)
-    except ConnectionError:
-        response.force_close()  # a client that has gone is no error of ours
-    return response
-
-
-def _gzip(parts: list[bytes]) -> list[bytes]:
-    compressor = isal_zlib.compressobj(level=1, wbits=31)
-    return [*map(compressor.compress, parts), compressor.flush()]

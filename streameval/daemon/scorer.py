@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -26,8 +27,8 @@ log = logging.getLogger(__name__)
 FAULTS = (Exception, pl.exceptions.PanicException)
 
 # A chunk aims at this many records, which bounds memory. A record takes from a few bytes to a few hundred.
-_CHUNK_RECORDS = 200_000
-_LEAST_CHUNK_BYTES, _MOST_CHUNK_BYTES = 2**20, 2**23
+_CHUNK_RECORDS = 100_000
+_LEAST_CHUNK_BYTES, _MOST_CHUNK_BYTES = 2**18, 2**23
 
 
 def wall_clock() -> int:
@@ -57,7 +58,8 @@ class Scorer:
         self._reader = journal.Reader(folder.journal, manifest.position, self._on_damage)
         self.messages, self.filtered = manifest.totals.messages, manifest.totals.filtered
         self.refusals = RefusalLog()
-        self.refusals.counts.update({(kind, reason): n for kind, reason, n in manifest.totals.refused})
+        self.refusals.add(manifest.totals.refused)
+        self.refusals.latest.clear()
 
     @property
     def position(self) -> journal.Position:
@@ -94,7 +96,9 @@ class Scorer:
         self.unsaved_bytes = 0
         # Only here does the reach move, so reading the journal again accepts all that was accepted before.
         self.engine.prune(self._now)
-        refused = tuple((kind, reason, n) for (kind, reason), n in self.refusals.counts.items())
+        refused = tuple(
+            replace(self.refusals.examples[key], count=n) for key, n in self.refusals.counts.items()
+        )
         totals = snapshots.Totals(self.messages, self.filtered, refused)
         manifest = snapshots.Manifest(self._recorded, self.position, totals)
         size = snapshots.write(self._folder, manifest, self._export())

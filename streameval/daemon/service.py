@@ -7,7 +7,7 @@ import signal
 import socket
 from collections.abc import Callable
 
-from streameval.daemon import broker, logs
+from streameval.daemon import broker, logs, memory
 from streameval.daemon.address import listen_address, url
 from streameval.daemon.folder import StateFolder
 from streameval.daemon.shards import Shard
@@ -23,6 +23,7 @@ _LAST_REQUEST_SECONDS = 1
 def run(settings: Settings) -> int:
     """Serve until SIGTERM or Ctrl-C, and give the exit status."""
     logs.configure(settings)
+    memory.return_large_blocks()
 
     async def until_signal() -> None:
         await serve(settings, stop_on_signals())

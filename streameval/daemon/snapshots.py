@@ -17,7 +17,7 @@ from streameval.daemon import journal
 from streameval.daemon.folder import StateFolder, as_json, create_private, sync
 from streameval.daemon.journal import Position
 from streameval.daemon.recorded import Recorded
-from streameval.engine.refusals import Kind
+from streameval.engine.refusals import Refusal
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,7 +34,7 @@ class Totals:
 
     messages: int = 0
     filtered: int = 0
-    refused: tuple[tuple[Kind, str, int], ...] = ()
+    refused: tuple[Refusal, ...] = ()  # an example of each reason, with the count of them all
 
 
 @dataclass(frozen=True)

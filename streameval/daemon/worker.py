@@ -1,6 +1,5 @@
 """The engine's thread: when to read the journal, refresh the figures, answer the page and take a snapshot."""
 
-import copy
 import logging
 import math
 import threading
@@ -171,10 +170,7 @@ class Worker:
             self._latency = self._latency.add((wall_clock() - np.concatenate(self._unshown)) / SECOND)
             self._unshown = []
         refusals = RefusalLog()
-        refusals.counts, refusals.latest = (
-            copy.copy(scorer.refusals.counts),
-            copy.copy(scorer.refusals.latest),
-        )
+        vars(refusals).update({name: part.copy() for name, part in vars(scorer.refusals).items()})
         self.rates.note(now, scorer.messages, sum(results.account.accepted.values()))
         self.view = View(
             results,

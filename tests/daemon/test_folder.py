@@ -9,6 +9,7 @@ from streameval.daemon.folder import StateFolder
 from streameval.daemon.journal import Position
 from streameval.daemon.shards import Shard
 from streameval.daemon.snapshots import Manifest, Totals
+from streameval.engine.refusals import Refusal
 from streameval.errors import UserError
 from streameval.settings import from_keywords
 
@@ -21,7 +22,7 @@ def folder(tmp_path):
 
 def save(folder, number):
     journal.Writer(folder.journal, number, {})
-    totals = Totals(number, 0, (("price", "too_late", 2),))
+    totals = Totals(number, 0, (Refusal("price", "too_late", "prices/A", "it is old", count=2),))
     manifest = Manifest({"a": 1}, Position(number, 7), totals)
     snapshots.write(folder, manifest, [("rows", pl.DataFrame({"n": [number] * 1000}))])
     return manifest
