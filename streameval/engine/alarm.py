@@ -10,25 +10,26 @@ Every decision depends only on the pairs before it, so batching changes nothing.
 import numpy as np
 import polars as pl
 
-from streameval.engine.alarm_past import LONGEST_WAIT, PAST_FIELDS, learn, until_review
-from streameval.engine.alarm_runs import UNIT, Floats, Ints, Runs, State
+from streameval.engine.alarm_past import LONGEST_WAIT, PAST_FIELDS, learn, review, until_review
+from streameval.engine.alarm_recovery import RECOVERY_FIELDS, find_recovery
+from streameval.engine.alarm_runs import UNIT, Floats, Ints, Runs, blank_state
 from streameval.engine.alarm_score import SCORE_FIELDS, Scores, score_pairs
 
 # How far above normal, in spreads, a score must be to count against the model. One for each CUSUM.
-_SLACKS = np.array([0.15, 0.45])
-_MARGIN = 1.0
-_RECOVERY_EVIDENCE = 9.0
-_RECOVERY_SLACKS = (0.15, 0.4)
+_SLACKS = np.array([0.14, 0.4])
+# Spreads added to each threshold. The gross fault is judged on too few pairs for their sum to be Gaussian.
+_SKEW_ALLOWANCES = np.array([0, 4])
+# Above this level a review is skipped: the latest pairs may be the start of a fault.
+_CALM = 0.3
 _ROWS_AT_ONCE = 1 << 17  # bounds the memory that a large update takes
 
 _FIELDS = [
     *SCORE_FIELDS,
     *PAST_FIELDS,
-    ("suspicion", np.int64, len(_SLACKS)),
+    *RECOVERY_FIELDS,
+    ("suspicion", np.int64, len(_SLACKS)),  # the CUSUMs that fire
     ("degraded", np.int64),
-    ("since", np.int64),
-    ("fault", np.int64, 2),  # the sums of weighted score and of weight since then
-    ("recovery", np.int64),
+    ("since", np.int64),  # the target that fired
 ]
 _EPISODES = pl.Schema({"series": pl.Int64, "start": pl.Int64, "end": pl.Int64})
 
@@ -38,7 +39,7 @@ class Alarm:
 
     def __init__(self, false_alarms: float) -> None:
         self.false_alarms = false_alarms  # allowed in 10,000 healthy pairs
-        self._state: State = {name: np.zeros((0, *shape), kind) for name, kind, *shape in _FIELDS}
+        self._state = blank_state(_FIELDS, 0)
         self._ended: list[Ints] = [np.empty((0, len(_EPISODES)), np.int64)]
 
     def update(
@@ -48,8 +49,16 @@ class Alarm:
         series = series.astype(np.int64, copy=False)
         self._make_room(series[-1:])
         for start in range(0, len(series), _ROWS_AT_ONCE):
-            columns = (series, target, issued, value, actual, benchmark)
-            scores = score_pairs(self._state, *(column[start : start + _ROWS_AT_ONCE] for column in columns))
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            scores = score_pairs(
+                self._state,
+                series[rows],
+                target[rows],
+                issued[rows],
+                value[rows],
+                actual[rows],
+                benchmark[rows],
+            )
             if len(scores.series):
                 self._follow(scores)
 
@@ -73,12 +82,6 @@ class Alarm:
         ended = np.concatenate(self._ended)
         self._ended = [ended[ended[:, 2] >= before[ended[:, 0]]]]
 
-    def forget(self, series: Ints) -> None:
-        for column in self._state.values():
-            column[series[series < len(column)]] = 0
-        ended = np.concatenate(self._ended)
-        self._ended = [ended[~np.isin(ended[:, 0], series)]]
-
     def export(self) -> dict[str, pl.DataFrame]:
         ids = np.flatnonzero(self._state["learned"] | self._state["last_target"])
         state = pl.DataFrame({"series": ids} | {name: column[ids] for name, column in self._state.items()})
@@ -95,15 +98,16 @@ class Alarm:
     def _make_room(self, series: Ints) -> None:
         room = len(self._state["learned"])
         if (needed := series.max(initial=-1) + 1) > room:
+            grown = blank_state(_FIELDS, max(needed, room * 3 // 2))
             for name, column in self._state.items():
-                self._state[name] = np.zeros((max(needed, room * 3 // 2), *column.shape[1:]), column.dtype)
-                self._state[name][:room] = column
+                grown[name][:room] = column
+            self._state = grown
 
     def _ended_frame(self) -> pl.DataFrame:
         return pl.DataFrame(np.concatenate(self._ended), _EPISODES, orient="row")
 
     def _follow(self, scores: Scores) -> None:
-        """Takes all series forward together, each as far as its next review or change of state, and repeats."""
+        """Takes all series forward together, each to its next review or change of state, and repeats."""
         runs = Runs.of(scores.series)
         ids, rows, ends = scores.series[runs.firsts], runs.firsts, runs.lasts + 1
         while len(ids):
@@ -132,10 +136,13 @@ class Alarm:
         for i, cusum in enumerate(cusums):
             state["suspicion"][ids, i] = cusum[stops] * ~fired
         state["degraded"][ids] = fired
-        state["since"][ids] = scores.target[rows[stops]]
+        state["since"][ids] = scores.target[rows[stops]] * fired
 
-        taken = stops - runs.firsts + 1
+        taken: Ints = stops - runs.firsts + 1
         learn(state, ids, runs, weighted, weight, taken)
+        if (due := until_review(state, ids) == 0).any():
+            calm = (cusums[0][stops] <= _CALM * thresholds[:, 0]) & ~fired
+            review(state, ids[due], calm[due])
         return taken
 
     def _await_recovery(self, ids: Ints, scores: Scores, firsts: Ints, available: Ints) -> Ints:
@@ -144,29 +151,16 @@ class Alarm:
         runs = Runs(np.minimum(available, LONGEST_WAIT))
         rows = runs.count_from(firsts)
         weighted, weight = scores.weighted[rows], scores.weight[rows]
-        normal, spread, mean_weight = (
-            state[name][ids].repeat(runs.sizes) for name in ("normal", "spread", "mean_weight")
-        )
-        fault = [runs.totals(steps, state["fault"][ids, i]) for i, steps in enumerate((weighted, weight))]
-
-        # A score speaks for recovery when it is nearer to normal than to the mean score of the fault.
-        slack = np.clip((fault[0] / np.maximum(fault[1], 1) - normal) / spread / 2, *_RECOVERY_SLACKS)
-        evidence = 2 * slack * (slack * weight - (weighted - normal * weight) / spread) / mean_weight
-        recovery = runs.cusum(evidence.astype(np.int64), state["recovery"][ids])
-        stops, cleared = runs.first(recovery > _RECOVERY_EVIDENCE * UNIT)
-
+        stops, cleared = find_recovery(state, ids, runs, weighted, weight, scores.recent[rows])
         state["degraded"][ids] = ~cleared
-        state["recovery"][ids] = recovery[stops] * ~cleared
-        for i, totals in enumerate(fault):
-            state["fault"][ids, i] = totals[stops] * ~cleared
         if cleared.any():
             episodes = np.column_stack([ids, state["since"][ids], scores.target[rows[stops]]])
             self._ended.append(episodes[cleared])
-        return stops - runs.firsts + 1
+        taken: Ints = stops - runs.firsts + 1
+        return taken
 
     def _thresholds(self, ids: Ints) -> Floats:
         """By series and slack. A CUSUM with slack k passes h about once in exp(2kh) / 2k² steps."""
-        pairs_between = _MARGIN * 10_000 / self.false_alarms
-        spreads = np.log1p(2 * _SLACKS**2 * pairs_between) / (2 * _SLACKS)
-        thresholds: Floats = (UNIT * self._state["spread"][ids] * self._state["mean_weight"][ids])[:, None]
-        return thresholds * spreads
+        pairs_between = 10_000 / self.false_alarms
+        spreads = np.log1p(2 * _SLACKS**2 * pairs_between) / (2 * _SLACKS) + _SKEW_ALLOWANCES
+        return np.outer(self._state["spread"][ids] * self._state["mean_weight"][ids], UNIT * spreads)

@@ -6,17 +6,20 @@ greatest counts. The normal changes only at reviews, which fall at fixed counts 
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.engine.alarm_runs import UNIT, Ints, Runs, State
 
 _LENGTHS = np.array([1, 4, 16, 64, 256])
+_MOMENTS = (-1, len(_LENGTHS), 6)
 _FEWEST_BATCHES = 10
 _FIRST_REVIEW = 160
-_FEWEST_INDEPENDENT = 40
 _MEMORY = 100_000  # pairs
 # A forecast that hugs its benchmark has next to no variance, and any trifle would be significant.
-_LEAST_SPREAD = 0.05
-_DOUBT = 1.0  # standard errors of the mean score, given to the model
+_LEAST_VARIANCE = 0.05**2
+_ROUNDING = 1e-8
+_ALIKE_IF_CONSTANT = 5  # a cautious guess, since scores that never vary show no correlation
+_DOUBT = 15  # a past worth this many independent pairs has its variance doubled
 LONGEST_WAIT = 8192
 
 PAST_FIELDS = [
@@ -25,8 +28,9 @@ PAST_FIELDS = [
     ("totals", np.int64, 2),  # of weighted score and of weight, over all learned pairs
     ("batch_starts", np.int64, 2 * len(_LENGTHS)),  # `totals` where each length's open batch began
     ("moments", np.float64, 6 * len(_LENGTHS)),  # by length, sums over closed batches: see `learn`
-    ("normal", np.float64),  # the mean score
+    ("normal", np.float64),  # the mean score, plus its standard error
     ("spread", np.float64),  # the long-run deviation of a score; 0 until there is enough past
+    ("variance", np.float64),  # of one weighted score
     ("mean_weight", np.float64),
 ]
 
@@ -58,24 +62,29 @@ def learn(state: State, ids: Ints, runs: Runs, weighted: Ints, weight: Ints, tak
         sums.append((at_end - at_start) / UNIT)
     s, w = sums
     moments = [batches.sizes, *(np.add.reduceat(x, batches.firsts) for x in (s, w, s * s, s * w, w * w))]
-    state["moments"].reshape(-1, len(_LENGTHS), 6)[owner, kind] += np.array(moments).T
+    state["moments"].reshape(_MOMENTS)[owner, kind] += np.array(moments).T
 
     state["learned"][ids] = learned + taken
-    if len(due := ids[until_review(state, ids) == 0]):
-        _review(state, due)
 
 
-def _review(state: State, ids: Ints) -> None:
-    count, s, w, ss, sw, ww = state["moments"][ids].reshape(len(ids), -1, 6).T
-    pairs, mean, mean_weight = count[0], s[0] / w[0], w[0] / count[0]
-    variances = (ss - 2 * mean * sw + mean * mean * ww) / np.maximum(count - 1, 1) / _LENGTHS[:, None]
-    variances = np.maximum(variances * (count >= _FEWEST_BATCHES), _LEAST_SPREAD**2)
-    long_run = variances.max(axis=0)
-    spread = np.sqrt(long_run) / mean_weight
-    enough = (state["spread"][ids] > 0) | (pairs * variances[0] / long_run >= _FEWEST_INDEPENDENT)
-
-    state["normal"][ids] = mean + _DOUBT * spread / np.sqrt(pairs)
-    state["spread"][ids] = spread * enough
-    state["mean_weight"][ids] = mean_weight
+def review(state: State, ids: Ints, calm: NDArray[np.bool_]) -> None:
+    """Works out the normal afresh for the series that are calm. The others wait for their next review."""
     state["reviewed"][ids] = state["learned"][ids]
+    ids = ids[calm]
+    count, s, w, ss, sw, ww = state["moments"].reshape(_MOMENTS)[ids].T
+    pairs, mean, mean_weight = count[0], s[0] / w[0], w[0] / count[0]
+    lengths, usable = _LENGTHS[:, None], count >= _FEWEST_BATCHES
+    variances = (ss - 2 * mean * sw + mean * mean * ww) / np.maximum(count - 1, 1) / lengths
+    variances = np.maximum(variances * usable, _ROUNDING)
+    variance = np.maximum(variances[0], _LEAST_VARIANCE)
+
+    # This many neighbouring pairs say as much as one. Only batches several times as long can measure it.
+    alike = np.where(variances[0] > _ROUNDING, variances.max(axis=0) / variances[0], _ALIKE_IF_CONSTANT)
+    enough = (3 * alike <= (lengths * usable).max(axis=0)) | usable[-1] | (state["spread"][ids] > 0)
+    # A short past is uncertain in both its variance and its mean. The model gets the benefit of the doubt.
+    spread = np.sqrt(variance * alike * (1 + _DOUBT * alike / pairs)) / mean_weight
+    state["normal"][ids] = mean + spread / np.sqrt(pairs)
+    state["spread"][ids] = spread * enough
+    state["variance"][ids] = variance
+    state["mean_weight"][ids] = mean_weight
     state["moments"][ids] *= np.minimum(_MEMORY / pairs, 1)[:, None]

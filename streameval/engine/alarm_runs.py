@@ -3,6 +3,7 @@
 They work on whole numbers, which add up exactly, so no result depends on how pairs were batched.
 """
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,11 @@ Floats = NDArray[np.float64]
 State = dict[str, NDArray[Any]]  # columns, indexed by series
 
 UNIT = 1 << 16  # stands for 1.0
+
+
+def blank_state(fields: Sequence[tuple[Any, ...]], series: int) -> State:
+    """Zeros. A field is a name, a type and, if it holds several numbers a series, how many."""
+    return {name: np.zeros((series, *shape), kind) for name, kind, *shape in fields}
 
 
 def whole(values: Floats) -> Ints:

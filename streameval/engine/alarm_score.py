@@ -1,11 +1,14 @@
 """What each pair tells the alarm: a score from −1 (perfect) to 1 (hopeless), and a weight.
 
-Both are ratios of errors, so neither the price level nor volatility moves them.
+With e the model's absolute error and b the benchmark's, the score is (e − b) / (e + b). The weight is e + b
+over its recent mean, since it is mostly chance who wins when both are nearly right. Being ratios of errors,
+neither moves with the price level or with volatility.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streameval.engine.alarm_runs import Floats, Ints, Runs, State, whole
 
@@ -13,6 +16,7 @@ RECENT = 16  # a power of two
 _HEAVIEST = 1.5
 _MOST_OVERLAP = 32
 _ROUNDING = 1e-11
+_UNDERFLOW = 1e-300
 
 SCORE_FIELDS = [("last_target", np.int64), ("recent_errors", np.float64, RECENT - 1)]
 
@@ -24,6 +28,7 @@ class Scores(NamedTuple):
     target: Ints
     weighted: Ints
     weight: Ints
+    recent: Floats  # the mean of both errors' sum, over the last `RECENT` pairs
 
 
 def score_pairs(
@@ -37,26 +42,29 @@ def score_pairs(
 ) -> Scores:
     error, yardstick = np.abs(value - actual), np.abs(benchmark - actual)
     # Nothing can beat a benchmark that is exactly right, so a flat price says nothing about the model.
-    counts = yardstick > _ROUNDING * np.abs(actual)
+    counts = yardstick > _ROUNDING * np.abs(actual) + _UNDERFLOW
     counts &= _spaced_out(state["last_target"], series, target, issued)
     if not counts.all():
         series, target, error, yardstick = series[counts], target[counts], error[counts], yardstick[counts]
     if not len(series):
-        return Scores(series, target, target, target)
+        return Scores(series, target, target, target, error)
     both = error + yardstick
-    weight = np.minimum(both / _recent_sum(state["recent_errors"], series, both) * RECENT, _HEAVIEST)
-    return Scores(series, target, whole((error - yardstick) / both * weight), whole(weight))
+    recent = _recent_sum(state["recent_errors"], series, both) / RECENT
+    weight = np.minimum(both / recent, _HEAVIEST)
+    return Scores(series, target, whole((error - yardstick) / both * weight), whole(weight), recent)
 
 
-def _spaced_out(last_target: Ints, series: Ints, target: Ints, issued: Ints) -> np.ndarray:
+def _spaced_out(last_target: Ints, series: Ints, target: Ints, issued: Ints) -> NDArray[np.bool_]:
     """Marks at most `_MOST_OVERLAP` pairs in the span of one lead. More would only repeat them."""
     runs = Runs.of(series)
     ids = series[runs.firsts]
     previous = np.append(0, target[:-1])
     previous[runs.firsts] = last_target[ids]
     last_target[ids] = target[runs.lasts]
-    # Two times differ in a high bit when a multiple of that power of two lies between them.
-    return (target ^ previous).view(np.uint64) >= (2 * (target - issued) // _MOST_OVERLAP).view(np.uint64)
+    # The XOR of two times is at least their distance, and reaches a power of two only where a multiple of
+    # that lies between them. So this keeps pairs on a grid of time, whichever were kept before.
+    spacing = (target - issued) // (_MOST_OVERLAP // 2)
+    return (target ^ previous).view(np.uint64) >= spacing.view(np.uint64)
 
 
 def _recent_sum(recent: Floats, series: Ints, errors: Floats) -> Floats:

@@ -87,8 +87,8 @@ def _standard_error(centred: Floats, starts: Ints, sizes: Ints, width: Ints) -> 
     return standard_error
 
 
-# Student's t by Bailey's transformation to a normal deviate, which spares a dependency on SciPy. From 3 degrees
-# of freedom up, a p-value is off by less than 0.001.
+# Student's t by Bailey's transformation to a normal deviate, which spares a dependency on SciPy. From 3
+# degrees of freedom up, a p-value is off by less than 0.001.
 def _student_p(t: Floats, freedom: Floats) -> Floats:
     z = np.sqrt(np.log1p(t * t / (freedom + 1 / 12))) * _bailey(freedom)
     return np.fromiter(map(math.erfc, (z / math.sqrt(2)).tolist()), np.float64, len(z))
