@@ -1,7 +1,7 @@
 """Our fields, and the paths by which users point at theirs: `data.p`, `points[].end`, `names[0]`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from streameval.engine.refusals import Kind
 
@@ -44,3 +44,11 @@ def innermost(paths: Iterable[str]) -> tuple[Step, ...]:
         if arrays[deepest][: len(array)] != array:
             raise ValueError(f"{deepest} and {path} go through different arrays, and a record has only one")
     return arrays.get(deepest, ())
+
+
+def columns_of(fields: Mapping[str, str]) -> dict[str, str]:
+    """The path to each field's cells. Those of `values` are the elements of its array."""
+    paths = {field: path for field, path in fields.items() if path != ARRIVAL}
+    if "values" in paths:
+        paths["values"] = paths["values"].removesuffix("[]") + "[]"
+    return paths

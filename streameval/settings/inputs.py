@@ -1,15 +1,21 @@
 """Settings for reading messages and files."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from streameval.engine.durations import parse_duration
+from streameval.engine.refusals import Kind
+from streameval.errors import UserError
+from streameval.inputs.paths import ARRIVAL, FIELDS, STAMP, columns_of, innermost, steps
+from streameval.inputs.topics import Template
 from streameval.settings.definition import (
     DEMO,
     REPLAY,
     RUN,
     SCORE,
     items,
+    one_of,
     optional,
     positive_duration,
     positive_number,
@@ -26,8 +32,65 @@ def _zone(text: str) -> str:
         raise ValueError(f"{text!r} is not a time zone such as UTC or Europe/Berlin") from None
 
 
-def _assignments(text: str) -> dict[str, str]:
-    return {name.strip(): value.strip() for name, _, value in (item.partition("=") for item in items(text))}
+def _encoding(text: str) -> str:
+    try:
+        "a".encode(text)
+    except (LookupError, ValueError):
+        raise ValueError(f"{text!r} is not an encoding such as utf-8, cp1252 or utf-16") from None
+    return text
+
+
+def _topic(kind: Kind) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if "model" in Template(text).names and kind == "price":
+            raise ValueError(f"{text!r} has {{model}}, and a price has no model")
+        return text
+
+    return read
+
+
+def _assignments(text: str, example: str) -> dict[str, str]:
+    assigned: dict[str, str] = {}
+    for item in items(text):
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not name or not equals:
+            raise ValueError(f"{item!r} is not of the form {example}")
+        if assigned.setdefault(name, value) != value:
+            raise ValueError(f"{name!r} is given twice")
+    return assigned
+
+
+def _check_paths(paths: list[str]) -> None:
+    for path in paths:
+        if not path.isprintable() or not steps(path):
+            raise ValueError(f"{path!r} is not a column, or a path such as data.p or points[].end")
+    innermost(paths)
+
+
+def _fields(kind: Kind) -> Callable[[str], dict[str, str]]:
+    def read(text: str) -> dict[str, str]:
+        fields = _assignments(text, "ours=yours, such as symbol=ticker")
+        for field, path in fields.items():
+            if field not in FIELDS[kind]:
+                ours = ", ".join(FIELDS[kind])
+                raise ValueError(f"{field!r} is not a field of a {kind} ({ours}); ours goes before the =")
+            if not path:
+                raise ValueError(f"{field}= needs your name for it")
+            if path.startswith(ARRIVAL[:3]) and (field, path) != (STAMP[kind], ARRIVAL):
+                raise ValueError(f"{field}={path} is not possible; only {STAMP[kind]}={ARRIVAL} is")
+        paths = columns_of(fields)
+        _check_paths(list(paths.values()))
+        if "values" in paths and innermost(paths.values()) != steps(paths["values"]):
+            raise ValueError("no field can lie inside the array of values")
+        return fields
+
+    return read
+
+
+def _where(text: str) -> dict[str, str]:
+    wanted = _assignments(text, "field=value, such as INTERVENTION=0")
+    _check_paths(list(wanted))
+    return wanted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,23 +100,74 @@ class InputSettings:
     commands = (RUN, DEMO, SCORE, REPLAY)
 
     price_topic: str = setting(
-        str, "prices/{symbol}", "TOPIC", "Where prices are published.", commands=(RUN, DEMO, REPLAY)
+        _topic("price"),
+        "prices/{symbol}",
+        "TOPIC",
+        "Where prices are published. {symbol} may span levels (EUR/USD), and + skips one.",
+        commands=(RUN, DEMO, REPLAY),
     )
     forecast_topic: str = setting(
-        str, "forecasts/{symbol}/{model}", "TOPIC", "Where forecasts are.", commands=(RUN, DEMO, REPLAY)
+        _topic("forecast"),
+        "forecasts/{symbol}/{model}",
+        "TOPIC",
+        "Where forecasts are published.",
+        commands=(RUN, DEMO, REPLAY),
     )
-    price_fields: dict[str, str] = setting(_assignments, "", "LIST", "Your names for symbol, time and price.")
-    forecast_fields: dict[str, str] = setting(_assignments, "", "LIST", "Your names for a forecast's fields.")
-    price_where: dict[str, str] = setting(_assignments, "", "LIST", "Keep only prices with these values.")
+    price_fields: dict[str, str] = setting(
+        _fields("price"),
+        "",
+        "LIST",
+        "Your names for symbol, time and price, such as time=data.T,price=data.p. "
+        "time=@arrival stamps a feed that has no times.",
+    )
+    forecast_fields: dict[str, str] = setting(
+        _fields("forecast"),
+        "",
+        "LIST",
+        "Your names for symbol, model, issued, target, horizon, value, step and values. "
+        "target=points[].end makes a record of each element.",
+    )
+    price_where: dict[str, str] = setting(
+        _where, "", "LIST", "Keep only prices with these values, such as data.k.x=true or region=NSW1|SA1."
+    )
     forecast_where: dict[str, str] = setting(
-        _assignments, "", "LIST", "Keep only forecasts with these values."
+        _where, "", "LIST", "Keep only forecasts with these values, such as INTERVENTION=0."
     )
     timezone: str | None = setting(
         optional(_zone), None, "ZONE", "The zone of times that carry none, and of the window today."
     )
-    price_shift: int = setting(parse_duration, "0s", "DURATION", "Added to each price's time.")
+    date_order: str | None = setting(
+        optional(one_of("dmy", "mdy", "ymd")),
+        None,
+        "ORDER",
+        "How to read a date such as 01/02/2024: dmy, mdy or ymd. Most files show it by themselves.",
+    )
+    price_shift: int = setting(
+        parse_duration,
+        "0s",
+        "DURATION",
+        "Added to each price's time: 1m for one-minute bars stamped at their open.",
+    )
     issued_shift: int = setting(parse_duration, "0s", "DURATION", "Added to each forecast's issue time.")
-    target_shift: int = setting(parse_duration, "0s", "DURATION", "Added to each forecast's target.")
+    target_shift: int = setting(
+        parse_duration, "0s", "DURATION", "Added to each target that is given as a time."
+    )
+
+    def __post_init__(self) -> None:
+        for kind in FIELDS:
+            fields, where = self.fields_of(kind), self.where_of(kind)
+            try:
+                array = innermost([*columns_of(fields).values(), *where])
+                if "values" in fields and array != steps(columns_of(fields)["values"]):
+                    raise ValueError("no condition can lie inside the array of values")
+            except ValueError as error:
+                raise UserError(f"--{kind}-where: {error}") from None
+
+    def fields_of(self, kind: Kind) -> dict[str, str]:
+        return self.price_fields if kind == "price" else self.forecast_fields
+
+    def where_of(self, kind: Kind) -> dict[str, str]:
+        return self.price_where if kind == "price" else self.forecast_where
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,9 +176,32 @@ class FileSettings:
 
     commands = (SCORE, REPLAY)
 
-    models: tuple[str, ...] = setting(items, "", "LIST", "The columns of a wide file that hold forecasts.")
+    models: tuple[str, ...] = setting(
+        items,
+        "",
+        "LIST",
+        "The columns of a wide file that hold forecasts, or the models to keep of a long one.",
+    )
     lead: int | None = setting(
-        optional(positive_duration), None, "DURATION", "The lead of forecasts that have no issue time."
+        optional(positive_duration),
+        None,
+        "DURATION",
+        "How long before its target each forecast was issued, where the file does not say.",
+    )
+    decimal: str | None = setting(
+        optional(one_of("point", "comma")),
+        None,
+        "MARK",
+        "How to read a number such as 1,234: the decimal mark, point or comma. Most files show it by themselves.",
+    )
+    encoding: str = setting(
+        _encoding, "utf-8", "NAME", "The encoding of text files, such as cp1252 or utf-16."
+    )
+    sheet: tuple[str, ...] = setting(
+        items,
+        "",
+        "LIST",
+        "The sheet to read of a workbook that has several; or two, for prices and forecasts.",
     )
 
 
@@ -76,6 +213,9 @@ class InputLimits:
 
     max_message_size: int = setting(
         size, "4MiB", "SIZE", "The largest message.", commands=(RUN, DEMO, REPLAY)
+    )
+    max_message_values: int = setting(
+        whole_number(), "500000", "N", "The most JSON values in a message.", commands=(RUN, DEMO, REPLAY)
     )
     max_name_length: int = setting(whole_number(), "200", "N", "The longest name of a symbol or model.")
     max_value: float = setting(positive_number, "1e15", "N", "Prices and forecasts must be smaller in size.")

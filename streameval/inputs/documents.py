@@ -1,0 +1,208 @@
+"""JSON documents to a table with a column for each path.
+
+Values are taken as the text that was written, and read later, a column at a time. So one value of the wrong
+type costs its neighbours nothing, and no number is rounded or overflows on the way.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from streameval.inputs.faults import one_line, quote
+from streameval.inputs.paths import EACH, Step
+from streameval.inputs.tables import NOT_TEXT, Array, Column, Table, runs
+
+Json = bytes | msgspec.Raw  # one value; empty where it is absent
+
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_decode_any = msgspec.json.Decoder(msgspec.Raw).decode
+# Everything up to the next NaN or Infinity outside a string. It always matches, so it takes linear time.
+_NOT_FINITE = re.compile(
+    rb'((?:[^"NI-]++|"(?:[^"\\]++|\\.)*+"?|-(?!I))*+)(?:(NaN|-?Infinity)|.|\Z)', re.DOTALL
+)
+_NUMBER = re.compile(rb'\s*+("?[-+]?(?:[\d.][\d.eE+-]{0,40}|NaN|Infinity)"?)\s*+')
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A document, or `count` elements of its array, that held no record."""
+
+    document: int
+    cause: str
+    count: int = 1
+
+
+class _Node:
+    """What is wanted from the values at one place in the documents."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.keys: dict[str, _Node] = {}
+        self.elements: dict[int | None, _Node] = {}
+
+    def child(self, step: Step) -> "_Node":
+        if isinstance(step, str):
+            return self.keys.setdefault(step, _Node())
+        return self.elements.setdefault(step, _Node())
+
+    @cached_property
+    def attributes(self) -> dict[str, str]:
+        return {f"key{number}": key for number, key in enumerate(self.keys)}
+
+    @cached_property
+    def record(self) -> Any:
+        fields = [(attribute, msgspec.Raw, b"") for attribute in self.attributes]
+        return msgspec.defstruct("Record", fields, rename=self.attributes, gc=False)
+
+
+class Extractor:
+    def __init__(self, paths: dict[str, tuple[Step, ...]], bare: str | None = None) -> None:
+        """`paths` has the steps to each column. A document that is only a number is taken for the key `bare`."""
+        self._root = _Node()
+        for name, steps in paths.items():
+            node = self._root
+            for step in steps:
+                node = node.child(step)
+            node.names.append(name)
+        record = self._root.record
+        self._decode = msgspec.json.Decoder(record | list[record]).decode
+        self._decode_one = msgspec.json.Decoder(record).decode
+        self._bare = next((name for name, key in self._root.attributes.items() if key == bare), None)
+
+    def extract(self, documents: Iterable[bytes]) -> tuple[Table, list[Unreadable]]:
+        records: list[Any] = []
+        ends: list[int] = []
+        unreadable: list[Unreadable] = []
+        decode = self._decode
+        for document in documents:
+            try:
+                found = decode(document)
+            except UNREADABLE:
+                found = self._salvage(document, len(ends), unreadable)
+            if type(found) is list:
+                records += found
+            else:
+                records.append(found)
+            ends.append(len(records))
+        walk = _Walk(np.repeat(np.arange(len(ends)), np.diff(np.array([0, *ends]))))
+        walk.objects(self._root, records, depth=0)
+        return walk.table(), unreadable
+
+    def _salvage(self, document: bytes, number: int, unreadable: list[Unreadable]) -> list[Any]:
+        """The records that a document still has, though the whole of it would not decode."""
+        if self._bare and (bare := _NUMBER.fullmatch(document)):
+            return [self._root.record(**{self._bare: bare[1]})]
+        try:
+            elements = elements_of(document)
+        except RecursionError:
+            unreadable.append(Unreadable(number, "it is nested too deeply"))
+            return []
+        except UNREADABLE as error:
+            shown = quote(document[:100].decode(errors="backslashreplace"))
+            unreadable.append(Unreadable(number, f"{shown} is not JSON ({one_line(str(error))})"))
+            return []
+        records, others = [], []
+        for element in elements:
+            try:
+                records.append(self._decode_one(element))
+            except UNREADABLE:
+                others.append(element)
+        if others:
+            shown = one_line(bytes(others[0])[:100].decode(errors="backslashreplace"), 60)
+            unreadable.append(Unreadable(number, f"{shown} is not a JSON object", len(others)))
+        return records
+
+
+def elements_of(document: bytes) -> list[msgspec.Raw]:
+    """The elements of an array, or else the one value. NaN and Infinity, which Python writes, become strings."""
+    document = document.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if b"NaN" in document or b"Infinity" in document:
+        document = _NOT_FINITE.sub(
+            lambda found: b'%s"%s"' % found.groups() if found[2] else found[0], document
+        )
+    return _decode_array(document) if document.startswith(b"[") else [_decode_any(document)]
+
+
+class _Walk:
+    """Goes down through all documents together, one step of the paths at a time."""
+
+    def __init__(self, origin: Array) -> None:
+        self._origin = origin
+        self._found: dict[str, tuple[pl.Series, int]] = {}  # cells, and how many arrays they lie in
+        self._owners: list[Array] = []  # for each depth, the value above that each value belongs to
+        self._place: Array | None = None
+
+    def objects(self, node: _Node, records: list[Any], depth: int) -> None:
+        for attribute, key in node.attributes.items():
+            get = attrgetter(attribute)
+            if any(map(get, records)):
+                self._values(node.keys[key], list(map(get, records)), depth)
+
+    def _values(self, node: _Node, values: list[Json], depth: int) -> None:
+        if node.names:
+            self._found |= dict.fromkeys(node.names, (_cells(values), depth))
+        if node.keys:
+            decode = msgspec.json.Decoder(node.record).decode
+            self.objects(node, _decode_each(decode, values, node.record()), depth)
+        if not node.elements:
+            return
+        arrays = _decode_each(_decode_array, values, ())
+        for step, child in node.elements.items():
+            if step is not EACH:
+                self._values(child, [array[step] if step < len(array) else b"" for array in arrays], depth)
+                continue
+            # A record with no elements stays as one row, since it may need none or else must be refused.
+            lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
+            owner, place = runs(np.maximum(lengths, 1))
+            self._owners.append(owner)
+            self._place = np.where(lengths[owner] > 0, place, -1)
+            self._values(child, list(chain.from_iterable(array or [b""] for array in arrays)), depth + 1)
+
+    def table(self) -> Table:
+        indices: list[Array | None] = [None]
+        for owner in reversed(self._owners):
+            indices.insert(0, owner if indices[0] is None else owner[indices[0]])
+        columns = {name: Column(name, cells, indices[depth]) for name, (cells, depth) in self._found.items()}
+        return Table(columns, self._origin if indices[0] is None else self._origin[indices[0]], self._place)
+
+
+def _decode_each(decode: Any, values: list[Json], nothing: object) -> list[Any]:
+    decoded = []
+    for value in values:
+        try:
+            decoded.append(decode(value) if value else nothing)
+        except UNREADABLE:
+            decoded.append(nothing)
+    return decoded
+
+
+def _cells(values: Sequence[Json]) -> pl.Series:
+    """Strings without their quotes, numbers as written, and "" for null or nothing."""
+    # Valid JSON has no NUL. One long string crosses into Polars many times faster than many short ones.
+    text = b"\0".join(values).decode(errors="replace")
+    written: pl.Series = pl.Series([text]).str.split("\0")[0]
+    cells = written.str.strip_chars('"') if '"' in text else written
+    # Only an escape, null, true, false, an array or an object can bring in one of these.
+    if any(mark in text for mark in "\\ul[{"):
+        rows = written.str.contains(r"^[ntf\[{]|\\").arg_true()
+        if len(rows):
+            cells = cells.scatter(rows, [_odd_cell(value) for value in written.gather(rows)])
+    return cells
+
+
+def _odd_cell(written: str) -> str:
+    if not written.startswith('"'):
+        return "" if written == "null" else NOT_TEXT + written[:100]
+    try:
+        return msgspec.json.decode(written, type=str)
+    except UNREADABLE:
+        return NOT_TEXT + written[:100]

@@ -1,0 +1,205 @@
+"""A table to the engine's frames. Messages and files both come through here, so they obey the same rules."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from streameval.engine.durations import format_duration
+from streameval.engine.frames import LATEST
+from streameval.engine.refusals import Kind, Refusal
+from streameval.inputs.faults import Fault, one_line, quote
+from streameval.inputs.fields import FieldReader, Read
+from streameval.inputs.paths import ARRIVAL, STAMP
+from streameval.inputs.tables import Array, Column, Table
+
+DEFAULT_NAME = "default"
+# How many messages or lines get a refusal of their own for one fault. The last also counts the rest.
+EXAMPLES = 10
+
+Locate = Callable[[int, str], str]  # from a row's origin and the user's name for a column, to words
+
+
+@dataclass
+class Batch:
+    prices: pl.DataFrame
+    forecasts: pl.DataFrame
+    refusals: list[Refusal] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # how a file was understood
+    filtered: int = 0  # records left out by --price-where and --forecast-where
+
+
+def condensed(refusals: Iterable[Refusal]) -> list[Refusal]:
+    """The same counts, with only the first few of each kind, reason and remedy spelt out."""
+    alike: dict[tuple[str, str, str], list[Refusal]] = {}
+    for refusal in refusals:
+        alike.setdefault((refusal.kind, refusal.reason, refusal.remedy), []).append(refusal)
+    for group in alike.values():
+        if rest := group[EXAMPLES - 1 :]:
+            group[EXAMPLES - 1 :] = [replace(rest[0], count=sum(refusal.count for refusal in rest))]
+    return [refusal for group in alike.values() for refusal in group]
+
+
+class Records:
+    """The records of one kind in a table whose columns are named after our fields."""
+
+    def __init__(self, kind: Kind, table: Table, reader: FieldReader, locate: Locate) -> None:
+        self._kind, self._table, self._reader, self._locate = kind, table, reader, locate
+        self._settings = reader.settings
+        self._good = np.ones(len(table), bool)
+        self.refusals: list[Refusal] = []
+        self._names: dict[str, list[str]] = {}
+        self._columns = self._prices() if kind == "price" else self._forecasts()
+
+    def origin(self) -> Array:
+        """The message or line of each row of the frame."""
+        return self._table.origin[self._good] if self.refusals else self._table.origin
+
+    def frame(self) -> pl.DataFrame:
+        columns = []
+        for name, values in self._columns.items():
+            if values is None:
+                columns.append(pl.Series(name, dtype=pl.Int64).clear(int(self._good.sum())))
+                continue
+            values = values[self._good] if self.refusals else values
+            columns.append(
+                _enum(name, values, self._names[name]) if name in self._names else pl.Series(name, values)
+            )
+        return pl.DataFrame(columns)
+
+    def _prices(self) -> Mapping[str, Array | None]:
+        symbol = self._name("symbol")
+        time = self._time("time", self._settings.price_shift, [[symbol]])
+        price = self._read("price", self._reader.numbers)
+        self._check("price", price.faults)
+        self._check("time", time.faults)
+        return {"symbol": symbol, "time": time.values, "price": price.values}
+
+    def _forecasts(self) -> Mapping[str, Array | None]:
+        settings, columns, place = self._settings, self._table.columns, self._table.place
+        symbol, model = self._name("symbol"), self._name("model")
+        in_path = place >= 0 if place is not None and "values" in columns else np.False_
+        value = self._read("value", self._reader.numbers)
+        self._check("value", value.faults * ~in_path)
+        if in_path.any():
+            of_path = self._read("values", self._reader.numbers)
+            self._check("values", of_path.faults * in_path)
+            value = Read(np.where(in_path, of_path.values, value.values), value.faults)
+
+        by_target = [[symbol, model, self._wall_clock("target")]] if self._reader.in_file else []
+        issued = self._time("issued", settings.issued_shift, [[symbol, model], *by_target])
+        target = self._time("target", settings.target_shift, [[symbol, model, issued.values]])
+        dated = self._issue_times(issued, target)
+        targets = self._targets(dated, target, in_path)
+        if dated is not None:
+            lead = targets - dated
+            self._check("target", (lead <= 0) * np.uint8(Fault.NOT_AHEAD))
+            blamed = next((name for name in ("target", "horizon", "step") if name in columns), "target")
+            self._check(blamed, (lead > settings.max_lead) * np.uint8(Fault.LONG_LEAD))
+        self._check("issued", (targets > LATEST) * np.uint8(Fault.FAR_TIME))
+        return {"symbol": symbol, "model": model, "issued": dated, "target": targets, "value": value.values}
+
+    def _issue_times(self, issued: Read, target: Read) -> Array | None:
+        """A file may give a lead instead, or nothing at all. An issue time is never invented."""
+        columns, lead = self._table.columns, self._settings.lead
+        if self._reader.in_file and lead:
+            undated = (issued.faults == Fault.MISSING) & (target.faults != Fault.MISSING)
+            self._check("issued", issued.faults * ~undated)
+            return np.where(undated, target.values - lead, issued.values)
+        if self._reader.in_file and "issued" not in columns:
+            self._check("target", target.faults)
+            if "horizon" not in columns:
+                return None
+            horizon = self._read("horizon", self._reader.durations)
+            self._check("horizon", horizon.faults)
+            return np.asarray(target.values - horizon.values)
+        self._check("issued", issued.faults)
+        return issued.values
+
+    def _targets(self, issued: Array | None, target: Read, in_path: Array | np.bool) -> Array:
+        """The target, or else issued + horizon, or else for a path issued + step; then a step for each value."""
+        targets = target.values
+        relative = target.faults == Fault.MISSING
+        self._check("target", target.faults * ~relative)
+        by_step = relative
+        if issued is not None and relative.any():
+            horizon = self._read("horizon", self._reader.durations)
+            by_step = relative & (horizon.faults == Fault.MISSING)
+            self._check("target", target.faults * (by_step & ~in_path))
+            self._check("horizon", horizon.faults * (relative & ~by_step))
+            targets = np.where(relative, issued + horizon.values, targets)
+        if self._table.place is not None and in_path.any():
+            step = self._read("step", self._reader.durations)
+            self._check("step", step.faults * in_path)
+            # As a float the product cannot overflow, and it is exact for any lead that will be accepted.
+            ahead = step.values.astype(float) * ((self._table.place + by_step) * in_path)
+            targets = targets + np.minimum(ahead, 2.0**60).astype(np.int64)
+        return targets
+
+    def _name(self, name: str) -> Array:
+        if name not in self._table.columns:
+            self._names[name] = [DEFAULT_NAME]
+            return np.zeros(len(self._table), np.uint32)
+        read, self._names[name] = self._reader.names(self._table.columns[name])
+        self._check(name, read.faults)
+        return read.values
+
+    def _time(self, name: str, shift: int, series_keys: Sequence[Sequence[Array]]) -> Read:
+        return self._read(name, lambda column: self._reader.times(column, shift, series_keys))
+
+    def _wall_clock(self, name: str) -> Array:
+        column = self._table.columns.get(name)
+        if column is None:
+            return np.zeros(len(self._table), np.int64)
+        return column.spread(self._reader.written_times(column.cells).micros)
+
+    def _read(self, name: str, read: Callable[[Column], Read]) -> Read:
+        if name in self._table.columns:
+            return read(self._table.columns[name])
+        return Read(np.zeros(len(self._table), np.int64), np.full(len(self._table), Fault.MISSING, np.uint8))
+
+    def _check(self, name: str, faults: Array) -> None:
+        """Refuses the rows that have a fault. A row is refused once, for the first that is found."""
+        if not faults.any():
+            return
+        rows = np.flatnonzero((faults > 0) & self._good)
+        self._good[rows] = False
+        for code in np.unique(faults[rows]):
+            alike = rows[faults[rows] == code]
+            starts = np.flatnonzero(np.diff(self._table.origin[alike], prepend=-1))[:EXAMPLES]
+            for start, count in zip(starts, np.diff(starts, append=len(alike)), strict=True):
+                self.refusals.append(self._refusal(name, Fault(code), int(alike[start]), int(count)))
+
+    def _refusal(self, name: str, fault: Fault, row: int, count: int) -> Refusal:
+        settings, column = self._settings, self._table.columns.get(name)
+        theirs, cell = column.at(row) if column else (settings.fields_of(self._kind).get(name, name), None)
+        theirs = one_line(theirs)
+        limits = vars(settings) | {"max_lead": format_duration(settings.max_lead)}
+        subject = name if self._reader.in_file else theirs
+        words = [subject, "" if cell in (None, "") else quote(cell), fault.cause.format_map(limits)]
+        remedy = fault.remedy
+        if fault is Fault.MISSING and not self._reader.in_file:
+            remedy = self._remedy_for_missing(name)
+        where = self._locate(int(self._table.origin[row]), theirs)
+        return Refusal(self._kind, fault.reason, where, " ".join(filter(None, words)), remedy, count)
+
+    def _remedy_for_missing(self, name: str) -> str:
+        others = {
+            STAMP[self._kind]: f", or {name}={ARRIVAL} if the feed has no times",
+            "target": ", or send a horizon",
+            "value": ", or send an array of values and a step",
+            "symbol": f", or put it in the topic as --{self._kind}-topic says",
+            "model": ", or put it in the topic as --forecast-topic says",
+        }
+        return f"if it has another name, set --{self._kind}-fields {name}=NAME{others.get(name, '')}"
+
+
+def _enum(name: str, positions: Array, names: list[str]) -> pl.Series:
+    """With only the names that a row has, so that a refused record leaves no trace."""
+    used = np.zeros(len(names), bool)
+    used[positions] = True
+    if not used.all():
+        positions = (np.cumsum(used) - 1)[positions]
+        names = [names[position] for position in np.flatnonzero(used)]
+    return pl.Series(name, names, pl.Enum(names)).gather(positions)
