@@ -63,6 +63,12 @@ def read_written(text: pl.Series, order: str | None) -> tuple[Array, Array, Arra
     return days * DAY + read["clock"].to_numpy(), read["naive"].to_numpy(), faults
 
 
+def are_dates(text: pl.Series) -> pl.Series:
+    dates = _parts(text)["date"].fill_null("")
+    readable = [written for written in dates.unique() if _readings(written)]
+    return dates.is_in(readable)
+
+
 def _parts(text: pl.Series) -> pl.DataFrame:
     tidy = pl.first().str.head(100).str.replace_all("[\u00a0\u202f]", " ").str.strip_chars()
     return text.to_frame().select(
@@ -112,7 +118,7 @@ def _readings(written: str) -> dict[str | None, int]:
 
 
 def date_order_of(columns: Iterable[pl.Series]) -> str | None:
-    """The order in which most of these dates can be read, or None if two do as well and disagree."""
+    """The order in which all these dates can be read, or None if there is none, or two that disagree."""
     dates = {written for cells in columns for written in _parts(cells.unique())["date"].drop_nulls().unique()}
     readings = [_readings(written) for written in dates]
     orders = [DAY_FIRST, MONTH_FIRST]
@@ -121,7 +127,6 @@ def date_order_of(columns: Iterable[pl.Series]) -> str | None:
         orders.remove(MONTH_FIRST)
     elif all("-" in written for written in dates):
         orders.append(YEAR_FIRST)
-    fits = {order: [days.get(order) for days in readings] for order in orders}
-    best = min(orders, key=lambda order: fits[order].count(None))
-    rivals = [days for days in fits.values() if days.count(None) == fits[best].count(None)]
-    return best if all(days == fits[best] for days in rivals) else None
+    fits = {order: tuple(days.get(order) for days in readings) for order in orders}
+    fits = {order: days for order, days in fits.items() if None not in days}
+    return next(iter(fits)) if len(set(fits.values())) == 1 else None

@@ -41,6 +41,11 @@ class Unreadable:
     count: int = 1
 
 
+def _is_plain(key: str) -> bool:
+    """msgspec cannot look for a key that JSON must escape."""
+    return key.isprintable() and '"' not in key and "\\" not in key
+
+
 class _Node:
     """What is wanted from the values at one place in the documents."""
 
@@ -56,7 +61,7 @@ class _Node:
 
     @cached_property
     def attributes(self) -> dict[str, str]:
-        return {f"key{number}": key for number, key in enumerate(self.keys)}
+        return {f"key{number}": key for number, key in enumerate(self.keys) if _is_plain(key)}
 
     @cached_property
     def record(self) -> Any:

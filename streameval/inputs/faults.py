@@ -1,5 +1,6 @@
 """What can be wrong with one field of a record, and how to say it."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Self
 
@@ -59,3 +60,8 @@ def quote(value: object) -> str:
     if isinstance(value, str) and not value.startswith(NOT_TEXT):
         return f'"{one_line(value, 60)}"'
     return one_line(str(value).removeprefix(NOT_TEXT), 60)
+
+
+def listed(names: Iterable[str], most: int = 30) -> str:
+    quoted = [quote(name) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")

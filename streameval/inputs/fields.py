@@ -81,7 +81,7 @@ class FieldReader:
             self._times[key] = cells, read_times(cells, self.date_order, in_file=self.in_file)
         return self._times[key][1]
 
-    def times(self, column: Column, shift: int, series_keys: Sequence[Sequence[Array]]) -> Read:
+    def times(self, column: Column, shift: int, series_keys: Sequence[Sequence[Column]]) -> Read:
         """`series_keys` are the ways to group a file's rows so that each group's times run in order."""
         times = self.written_times(column.cells)
         micros, faults = times.micros, times.faults.copy()
@@ -99,7 +99,8 @@ class FieldReader:
         micros, faults = _spread(column, micros, faults)
         for keys in series_keys if self.in_file else ():
             if zone and (faults == Fault.REPEATED_HOUR).any():
-                rows, instants = settle_repeated(column.spread(times.micros), faults, zone, keys)
+                marks = [key.fingerprints() for key in keys]
+                rows, instants = settle_repeated(column.spread(times.micros), faults, zone, marks)
                 micros[rows], faults[rows] = instants, 0
         return Read(micros + shift if shift else micros, faults)
 

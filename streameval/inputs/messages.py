@@ -161,7 +161,7 @@ class Decoder:
                     pl.Series("topic", delivery.topics, pl.String).gather(delivery.topic[origin]),
                 ]
             )
-            setattr(batch, f"{feed.kind}s", frame)
+            batch.put(feed.kind, frame)
 
 
 def _from_outside(feed: _Feed, table: Table, delivery: _Delivery) -> Iterator[tuple[str, Column]]:

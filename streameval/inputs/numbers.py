@@ -73,12 +73,13 @@ def are_numbers(cells: pl.Series) -> pl.Series:
     return _bare(as_text(cells)).str.contains("|".join(_GRAMMARS.values())).fill_null(False)
 
 
-def decimal_evidence(columns: Iterable[pl.Series]) -> tuple[int, int, str | None]:
+def decimal_evidence(columns: Iterable[pl.Series], most: int) -> tuple[int, int, str | None]:
     """How many cells need a decimal point, how many a comma, and a cell such as 1,234 that takes either."""
     points, commas, either = 0, 0, None
     for cells in columns:
         if cells.dtype == pl.String:
             marked = cells.filter(cells.str.contains("[.,]"))
+            marked = marked.gather_every(len(marked) // most + 1)
             bare = _bare(marked)
             point, comma = (bare.str.contains(grammar) for grammar in _GRAMMARS.values())
             points += int((point & ~comma).sum())

@@ -29,6 +29,12 @@ class Batch:
     notes: list[str] = field(default_factory=list)  # how a file was understood
     filtered: int = 0  # records left out by --price-where and --forecast-where
 
+    def put(self, kind: Kind, frame: pl.DataFrame) -> None:
+        if kind == "price":
+            self.prices = frame
+        else:
+            self.forecasts = frame
+
 
 def condensed(refusals: Iterable[Refusal]) -> list[Refusal]:
     """The same counts, with only the first few of each kind, reason and remedy spelt out."""
@@ -70,7 +76,7 @@ class Records:
 
     def _prices(self) -> Mapping[str, Array | None]:
         symbol = self._name("symbol")
-        time = self._time("time", self._settings.price_shift, [[symbol]])
+        time = self._time("time", self._settings.price_shift, self._present("issued"), [])
         price = self._read("price", self._reader.numbers)
         self._check("price", price.faults)
         self._check("time", time.faults)
@@ -87,9 +93,8 @@ class Records:
             self._check("values", of_path.faults * in_path)
             value = Read(np.where(in_path, of_path.values, value.values), value.faults)
 
-        by_target = [[symbol, model, self._wall_clock("target")]] if self._reader.in_file else []
-        issued = self._time("issued", settings.issued_shift, [[symbol, model], *by_target])
-        target = self._time("target", settings.target_shift, [[symbol, model, issued.values]])
+        issued = self._time("issued", settings.issued_shift, [], self._present("target", "horizon"))
+        target = self._time("target", settings.target_shift, [Column("issued", pl.Series(issued.values))], [])
         dated = self._issue_times(issued, target)
         targets = self._targets(dated, target, in_path)
         if dated is not None:
@@ -145,14 +150,13 @@ class Records:
         self._check(name, read.faults)
         return read.values
 
-    def _time(self, name: str, shift: int, series_keys: Sequence[Sequence[Array]]) -> Read:
-        return self._read(name, lambda column: self._reader.times(column, shift, series_keys))
+    def _time(self, name: str, shift: int, *groupings: Sequence[Column]) -> Read:
+        series = self._present("symbol", "model")
+        keys = [[*series, *grouping] for grouping in groupings]
+        return self._read(name, lambda column: self._reader.times(column, shift, keys))
 
-    def _wall_clock(self, name: str) -> Array:
-        column = self._table.columns.get(name)
-        if column is None:
-            return np.zeros(len(self._table), np.int64)
-        return column.spread(self._reader.written_times(column.cells).micros)
+    def _present(self, *names: str) -> list[Column]:
+        return [self._table.columns[name] for name in names if name in self._table.columns]
 
     def _read(self, name: str, read: Callable[[Column], Read]) -> Read:
         if name in self._table.columns:

@@ -30,6 +30,13 @@ class Column:
     def take(self, rows: Array) -> "Column":
         return replace(self, index=rows if self.index is None else self.index[rows])
 
+    def by_row(self) -> pl.Series:
+        return self.cells if self.index is None else self.cells.gather(self.index)
+
+    def fingerprints(self) -> Array:
+        """A number for each row, the same where the cells are."""
+        return self.spread(self.cells.hash().to_numpy())
+
     def at(self, row: int) -> tuple[str, Any]:
         """The user's name for a row's cell, and what is in it."""
         cell = row if self.index is None else int(self.index[row])
@@ -92,6 +99,12 @@ def as_text(cells: pl.Series) -> pl.Series:
             [None if cell is None else f"{NOT_TEXT}{cell}" for cell in cells.to_list()], dtype=pl.String
         )
     return cells.cast(pl.String)
+
+
+def sample(cells: pl.Series) -> pl.Series:
+    """Some 200 cells that are not empty, from all over the column, as text."""
+    filled = cells.drop_nulls()
+    return as_text(filled.gather_every(len(filled) // 200 + 1)).str.strip_chars()
 
 
 def distinct(cells: pl.Series) -> tuple[list[str], Array]:

@@ -8,7 +8,7 @@ import polars as pl
 from streameval.engine.frames import EARLIEST, LATEST
 from streameval.inputs.dates import read_written
 from streameval.inputs.faults import Fault
-from streameval.inputs.tables import Array, as_text
+from streameval.inputs.tables import Array, as_text, sample
 
 _ZONED = "%+"
 _FORMATS = (
@@ -24,7 +24,7 @@ _FORMATS = (
 _UNIT_BOUNDS = np.array([10**11, 10**14, 10**17])  # an epoch under these is in s, ms, µs; else in ns
 _PER_UNIT = np.array([10**6, 10**3, 1, 1])
 _COMPACT_DATE = r"^(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?$"
-_SAMPLE = 200
+_WORTH_A_TRIAL = 5000  # rows, above which the likeliest format is found first
 
 
 @dataclass(frozen=True)
@@ -70,21 +70,17 @@ def _typed(cells: pl.Series) -> Times:
     return times
 
 
-def _sample(cells: pl.Series) -> pl.Series:
-    return as_text(cells.gather_every(len(cells) // _SAMPLE + 1)).drop_nulls().str.strip_chars()
-
-
 def _has_compact_dates(cells: pl.Series) -> bool:
     """Whether the column is written as 20240102 or 202401020930. Few epochs look like that by chance."""
-    sample = _sample(cells)
-    return sample.str.contains(_COMPACT_DATE).sum() > 0.8 * sample.str.contains(r"^\d+$").sum()
+    some = sample(cells)
+    return some.str.contains(_COMPACT_DATE).sum() > 0.8 * some.str.contains(r"^\d+$").sum()
 
 
 def _doubt_spreadsheet_numbers(cells: pl.Series, times: Times) -> None:
     """A spreadsheet's day numbers (45293.5) and rounded epochs (1.38113E+12) would be read wrongly."""
-    sample = _sample(cells)
-    numbers = sample.cast(pl.Float64, strict=False).drop_nulls()
-    if (len(numbers) and numbers.is_between(20_000, 80_000).all()) or sample.str.contains(
+    some = sample(cells)
+    numbers = some.cast(pl.Float64, strict=False).drop_nulls()
+    if (len(numbers) and numbers.is_between(20_000, 80_000).all()) or some.str.contains(
         r"^\d\.\d{1,5}E\+"
     ).any():
         times.faults[times.faults == 0] = Fault.SPREADSHEET_TIME
@@ -130,9 +126,9 @@ def _read_text(cells: pl.Series, rows: Array, order: str | None, times: Times) -
         times.faults[rows[empty]] = Fault.MISSING
         rows, text = rows[~empty], text.filter(~empty)
     formats = list(_FORMATS)
-    if len(rows) > 20 * _SAMPLE:
-        sample = _sample(text)
-        formats.sort(key=lambda form: -_formatted(sample, form)[1].sum())
+    if len(rows) > _WORTH_A_TRIAL:
+        some = sample(text)
+        formats.sort(key=lambda form: -_formatted(some, form)[1].sum())
     for form in formats:
         if not len(rows):
             return

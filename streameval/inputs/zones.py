@@ -27,33 +27,35 @@ def _instants(wall: Array, zone: str, ambiguous: str) -> pl.Series:
 def settle_repeated(wall: Array, faults: Array, zone: str, keys: Sequence[Array]) -> tuple[Array, Array]:
     """The rows of a repeated hour that the order of a file settles, and their instants.
 
-    Among the rows that share their keys, the hour has been gone through twice if the clock steps back exactly
-    once, or if it never does and shows each time exactly twice. Anything else would be a guess.
+    Take the rows of that day that share their keys. If they run in order, either way, the hour has been gone
+    through twice where the clock steps back exactly once, or where it shows each time of that hour twice and no
+    other. Anything else would be a guess.
     """
-    time = pl.col("time")
-    group = ["all", *(f"key{number}" for number in range(len(keys)))]
-    rows = pl.DataFrame(
-        {"time": wall, "fault": faults, "all": np.zeros(len(wall), bool)}
-        | dict(zip(group[1:], keys, strict=True))
-    ).with_row_index("row")
-    # A file may run newest first. A group too short to tell goes the way of the whole file.
-    rows = rows.filter(pl.col("fault").is_in([0, Fault.REPEATED_HOUR.value]))
-    trend = time.diff().sign().sum()
-    direction = pl.coalesce(trend.over(group).sign().replace(0, None), trend.sign().replace(0, None), 1)
-    hour = [*group, "day"]
+    repeated = faults == Fault.REPEATED_HOUR
+    days = wall // DAY
+    rows = np.flatnonzero(np.isin(days, days[repeated]) & (repeated | (faults == 0)))
+    columns = {"day": days, "time": wall, "repeated": repeated} | {
+        f"key{at}": key for at, key in enumerate(keys)
+    }
+    frame = pl.DataFrame({name: values[rows] for name, values in columns.items()} | {"row": rows})
+    group = ["day", *(f"key{at}" for at in range(len(keys)))]
+    time, inside = pl.col("time"), pl.col("repeated")
     back = (time.diff() < 0).fill_null(False)
+    in_order = ~(back & ~(inside & inside.shift())).any()
+    second = (
+        pl.when(in_order & (back.sum() == 1))
+        .then(back.cum_sum() == 1)
+        .when(~back.any() & (pl.col("copies") == 1 + inside.cast(pl.UInt32)).all())
+        .then(~time.is_first_distinct())
+    )
     settled = (
-        rows.with_columns(order=pl.col("row").cast(pl.Int64) * direction, day=time // DAY)
-        .filter(pl.col("fault") > 0)
-        .sort("order")
-        .with_columns(steps=back.cum_sum().over(hour), copies=pl.len().over(*group, "time"))
-        .with_columns(
-            second=pl.when(pl.col("steps").max().over(hour) == 1)
-            .then(pl.col("steps") == 1)
-            .when((pl.col("steps").max().over(hour) == 0) & (pl.col("copies") == 2).all().over(hour))
-            .then(~time.is_first_distinct().over(hour))
+        frame.with_columns(
+            copies=pl.len().over(*group, "time"),
+            order=pl.when((time.last() < time.first()).over(group)).then(-pl.col("row")).otherwise("row"),
         )
-        .drop_nulls("second")
+        .sort("order")
+        .with_columns(second=second.over(group))
+        .filter(inside & pl.col("second").is_not_null())
     )
     at = settled["row"].to_numpy()
     first, last = (_instants(wall[at], zone, which).to_numpy() for which in ("earliest", "latest"))

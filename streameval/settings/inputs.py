@@ -62,7 +62,7 @@ def _assignments(text: str, example: str) -> dict[str, str]:
 
 def _check_paths(paths: list[str]) -> None:
     for path in paths:
-        if not path.isprintable() or not steps(path):
+        if not steps(path):
             raise ValueError(f"{path!r} is not a column, or a path such as data.p or points[].end")
     innermost(paths)
 
@@ -97,7 +97,7 @@ def _where(text: str) -> dict[str, str]:
 class InputSettings:
     """Messages and files"""
 
-    commands = (RUN, DEMO, SCORE, REPLAY)
+    commands = (RUN, SCORE, REPLAY)
 
     price_topic: str = setting(
         _topic("price"),
@@ -134,7 +134,11 @@ class InputSettings:
         _where, "", "LIST", "Keep only forecasts with these values, such as INTERVENTION=0."
     )
     timezone: str | None = setting(
-        optional(_zone), None, "ZONE", "The zone of times that carry none, and of the window today."
+        optional(_zone),
+        None,
+        "ZONE",
+        "The zone of times that carry none, and of the window today.",
+        commands=(RUN, DEMO, SCORE, REPLAY),
     )
     date_order: str | None = setting(
         optional(one_of("dmy", "mdy", "ymd")),
