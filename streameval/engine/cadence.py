@@ -68,4 +68,5 @@ def price_interval(state: State) -> Floats:
     back = np.arange(_RECENT_PRICES)
     times = prices["time"].take((prices.start + prices.length - 1)[:, None] - back, mode="clip")
     ranked = np.sort(np.where(back[:-1] < gaps[:, None], -np.diff(times), np.nan))
-    return ranked[np.arange(len(gaps)), np.maximum(gaps, 0) // 2]
+    median: Floats = ranked[np.arange(len(gaps)), np.maximum(gaps, 0) // 2]
+    return median

@@ -64,7 +64,8 @@ def _notes(account: Account, refusals: RefusalLog) -> Iterator[Note]:
         )
     if account.copied_share > 0.5:
         yield Note(
-            f"{account.copied_share:.0%} of the forecasts equal their actual, so the model may have seen it. {_BARS_AT_OPEN}.",
+            f"{account.copied_share:.0%} of the forecasts equal their actual, so the model may have seen it. "
+            f"{_BARS_AT_OPEN}.",
             warning=True,
         )
     if account.unmoved_share > 0.5:

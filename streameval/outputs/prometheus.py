@@ -76,7 +76,7 @@ def render(results: Results, figures: Sequence[str] | None = None) -> bytes:
         schema=["kind", "accepted", "replaced"],
         orient="row",
     )
-    families = (
+    families: tuple[tuple[pl.DataFrame, list[str], Sequence[Metric]], ...] = (
         (
             results.scores,
             ROW_KEY,

@@ -25,7 +25,7 @@ _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT(_\d+_\w+)?$")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(
+class Settings(  # type: ignore[misc]  # each group has `commands` of its own
     BrokerSettings, DaemonSettings, InputSettings, FileSettings, ScoringSettings, InputLimits, EngineLimits
 ):
     """Values that are read and checked. Durations are microseconds."""

@@ -31,13 +31,14 @@ class SettingsCommand(click.Command):
             return callback(from_command_line(name, flags, config), **given)
 
         flags = [_option(name, setting) for setting in self._headings]
-        epilog = f"Each setting is also a key of the --config file (max_price_age) and a variable ({PREFIX}MAX_PRICE_AGE)."
-        super().__init__(
-            name, callback=call, params=[*params, config, *flags], **options | {"epilog": epilog}
+        options["epilog"] = (
+            "Each setting is also a key of the --config file, such as max_price_age, "
+            f"and a variable, such as {PREFIX}MAX_PRICE_AGE."
         )
+        super().__init__(name, callback=call, params=[*params, config, *flags], **options)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections = defaultdict(list, Options=[])
+        sections: dict[str, list[tuple[str, str]]] = defaultdict(list, Options=[])
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 sections[self._headings.get(parameter.name or "", "Options")].append(record)

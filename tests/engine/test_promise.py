@@ -14,7 +14,7 @@ from tests.compare import assert_same_scores
 # Half a minute before midnight in Berlin, so that `today` starts within the data.
 START = 1_799_103_570 * SECOND
 
-seeded = settings(phases=["generate"], derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 scoring = st.fixed_dictionaries(
     {
         "windows": st.sampled_from(["3,10s,today", "1", "20,1m", "7s"]),

@@ -1,0 +1,173 @@
+"""Clocks, the reach, held prices, retained messages, silence and retirement."""
+
+from itertools import permutations
+
+from streameval.engine.durations import DAY, HOUR, MINUTE, SECOND
+from tests import feeding
+from tests.feeding import feed
+
+NOW = 1_799_073_000_000_000
+
+
+def latest(engine, key="mae"):
+    return next(row[key] for row in feeding.rows(engine) if row["horizon"] == "latest")
+
+
+def account(engine):
+    return engine.results().account
+
+
+def reasons(refusals):
+    return [(refusal.reason, refusal.count) for refusal in refusals]
+
+
+def minutes(engine, first, last, models="m", symbol="X"):
+    """A live feed of a price each minute, and a forecast for the next."""
+    for time in range(NOW + first * MINUTE, NOW + last * MINUTE, MINUTE):
+        assert not feed(
+            engine, [(symbol, time, 1.0)], [(symbol, m, time, time + MINUTE, 2.0) for m in models], now=time
+        )
+
+
+def test_any_arrival_order():
+    one, two = NOW + MINUTE, NOW + 2 * MINUTE
+    messages = [
+        {"forecasts": [("X", "m", NOW, two, 20.0)]},
+        {"forecasts": [("X", "m", NOW, one, 10.0)]},
+        {"prices": [("X", one, 11.0)]},
+        {"prices": [("X", two, 19.0)]},
+    ]
+    for order in permutations(messages):
+        engine = feeding.engine()
+        for message in order:
+            feed(engine, **message)
+        assert (latest(engine), latest(engine, "pairs")) == (1, 2)
+
+
+def test_a_target_after_the_close_is_unmatched_until_a_late_price_fills_the_hole():
+    engine = feeding.engine()
+    feed(engine, [("X", NOW, 5.0)], [("X", "m", NOW, NOW + 5 * MINUTE, 6.0)])
+    assert (account(engine).pending, account(engine).unmatched) == (1, 0)
+    feed(engine, [("X", NOW + 17 * HOUR, 9.0)])
+    assert (account(engine).pending, account(engine).unmatched, feeding.rows(engine)) == (0, 1, [])
+    feed(engine, [("X", NOW + 5 * MINUTE, 8.0)])
+    assert (account(engine).unmatched, latest(engine)) == (0, 2)
+    assert engine.results().symbols["matched"].item() == 1
+
+
+def test_a_future_price_is_held_until_its_time_and_empties_no_window():
+    engine = feeding.engine(windows="10m")
+    minutes(engine, -3, 1)
+    feed(engine, [("X", NOW + HOUR, 7.0)], now=NOW)
+    assert (account(engine).held, engine.next_release, latest(engine, "pairs")) == (1, NOW + HOUR, 3)
+    engine = feeding.restarted(engine)
+    feed(engine, now=NOW + HOUR - 1)
+    assert account(engine).held == 1
+    feed(engine, now=NOW + HOUR)
+    assert (account(engine).held, engine.next_release, latest(engine, "pairs")) == (0, None, 0)
+
+
+def test_a_correction_of_a_held_price_wins():
+    engine = feeding.engine()
+    due = NOW + HOUR
+    feed(engine, [("X", due, 7.0)], [("X", "m", NOW, due, 10.0)], now=NOW)
+    feed(engine, [("X", due, 9.0)], now=due - SECOND)
+    feed(engine, now=due)
+    assert latest(engine) == 1
+
+
+def test_a_price_weeks_ahead_is_refused_with_its_topic():
+    (refusal,) = feed(feeding.engine(), [("X", NOW + 15 * DAY, 1.0), ("X", NOW, 1.0)], now=NOW)
+    assert (refusal.reason, refusal.count, refusal.where) == ("too_far_ahead", 1, "a/topic")
+
+
+def test_the_reach_is_300_prices_or_the_lateness():
+    for lateness, oldest in (("10m", 100), ("6h", 39)):
+        engine = feeding.engine(lateness=lateness)
+        feed(engine, [("X", NOW + minute * MINUTE, 1.0) for minute in range(400)])
+        engine.prune(NOW)
+        edge = NOW + oldest * MINUTE
+        assert not feed(engine, [("X", edge, 2.0)], [("X", "m", edge, edge + MINUTE, 1.0)])
+        late = feed(engine, [("X", edge - 1, 2.0)], [("X", "m", edge - 1, edge + MINUTE, 1.0)])
+        assert reasons(late) == [("too_late", 1)] * 2
+
+
+def test_a_long_lead_keeps_its_base_when_prices_are_pruned():
+    engine = feeding.engine()
+    feed(engine, [("X", NOW, 10.0)], [("X", "m", NOW, NOW + DAY, 12.0)])
+    feed(engine, [("X", NOW + minute * MINUTE, 50.0) for minute in range(1, 1440)])
+    engine.prune(NOW)
+    assert account(engine).rows < 310
+    feed(engine, [("X", NOW + DAY, 14.0)])
+    assert latest(engine, "relative_mae") == 0.5
+
+
+def test_a_retained_message_counts_once_and_replaces_nothing():
+    engine = feeding.engine()
+    stale = [("X", NOW, 1.0)], [("X", "m", NOW - MINUTE, NOW, 1.0)]
+    feed(engine, stale[0] * 2, stale[1] * 2, now=NOW, retained=True)
+    feed(engine, [("X", NOW, 5.0)], [("X", "m", NOW - MINUTE, NOW, 8.0)], now=NOW)
+    for _ in range(3):
+        feed(engine, *stale, now=NOW, retained=True)
+    assert latest(engine) == 3
+    assert account(engine).accepted == {"price": 2, "forecast": 2}
+    assert account(engine).replaced == {"price": 1, "forecast": 1}
+
+
+def test_backdating_goes_by_arrival_even_within_a_batch():
+    engine = feeding.engine()
+    prices, forecasts = feeding.frames(
+        [("X", NOW, 1.0)], [("X", m, NOW - MINUTE, NOW, 1.0) for m in ("fair", "cheat")]
+    )
+    engine.ingest(
+        prices.with_columns(arrival=prices["time"] + 2),
+        forecasts.with_columns(
+            arrival=forecasts["target"] + forecasts["model"].replace_strict({"fair": 1, "cheat": 3})
+        ),
+    )
+    feed(engine, forecasts=[("X", "cheat", NOW - HOUR, NOW, 1.0)], now=NOW + 9)
+    assert engine.results().models.rows() == [("fair", 1, 0), ("cheat", 2, 2)]
+
+
+def test_silence_grows_with_the_prices_and_not_overnight():
+    def silence():
+        return dict(engine.results().feeds.select("model", "silence").rows())
+
+    engine = feeding.engine()
+    minutes(engine, 0, 20, models="mn")
+    feed(engine, [("X", NOW + DAY, 1.0)], now=NOW + DAY)
+    assert silence() == {"m": 1, "n": 1}
+    minutes(engine, 1441, 1450, models="m")
+    assert silence() == {"m": 0, "n": 10}
+    assert engine.results().symbols["price_interval"].item() == MINUTE
+
+
+def test_retirement_needs_running_time_and_no_target_ahead():
+    def feeds():
+        return engine.results().feeds.select("symbol", "model").rows()
+
+    engine = feeding.engine(retire_after="1h")
+    minutes(engine, 0, 3, models="mn")
+    minutes(engine, 0, 3, symbol="dead")
+    feed(engine, forecasts=[("waits", "m", NOW, NOW + 30 * DAY, 1.0)])
+    engine.prune(NOW + 20 * DAY)
+    assert len(feeds()) == 4
+    engine.pass_time(HOUR)
+    minutes(engine, 3, 4)
+    kept = [row for row in feeding.rows(engine) if (row["symbol"], row["model"]) == ("X", "m")]
+    engine = feeding.restarted(engine)
+    engine.prune(NOW + 20 * DAY)
+    assert feeds() == [("X", "m"), ("waits", "m")]
+    assert engine.results().symbols["symbol"].to_list() == ["X", "waits"]
+    assert feeding.rows(engine) == kept
+
+
+def test_results_do_not_change_once_handed_out():
+    engine = feeding.engine()
+    minutes(engine, 0, 3)
+    results = engine.results()
+    frames = (results.scores, results.symbols, results.feeds, results.models)
+    before = [frame.rows() for frame in frames]
+    minutes(engine, 3, 9)
+    engine.results()
+    assert [frame.rows() for frame in frames] == before

@@ -1,0 +1,151 @@
+"""`score`, from the command line and from Python."""
+
+import csv
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import streameval
+from tests.compare import assert_same_scores
+from tests.needs import shared_data
+
+AEMO = (
+    "--prices aemo-prices.csv --forecasts aemo-forecasts.csv --timezone Australia/Brisbane "
+    "--price-fields time=SETTLEMENTDATE,symbol=REGIONID,price=RRP "
+    "--forecast-fields issued=LASTCHANGED,target=DATETIME,symbol=REGIONID,value=RRP"
+)
+FILES = "--prices prices.csv --forecasts forecasts.csv"
+START = 1_799_073_000
+
+
+def score(arguments, folder, **streams):
+    command = [sys.executable, "-m", "streameval", "score", *arguments.split()]
+    return subprocess.run(command, cwd=folder, text=True, **streams or {"capture_output": True})
+
+
+@pytest.fixture
+def market(tmp_path):
+    """`good` forecasts each minute. `breaks` does from minute 100 on, and is biased from minute 1000 on."""
+    chance = np.random.default_rng(0)
+    time, price = START + 60 * np.arange(1300), 100 + chance.normal(size=1300).cumsum()
+    good = pl.DataFrame({"issued": time - 60, "target": time, "value": price + chance.normal(0, 0.6, 1300)})
+    breaks = good.with_columns(pl.col("value") + 3 * (np.arange(1300) >= 1000))[100:]
+    prices = pl.DataFrame({"time": time, "price": price})
+    forecasts = pl.concat(
+        [good.with_columns(model=pl.lit("good")), breaks.with_columns(model=pl.lit("breaks"))]
+    )
+    prices.write_csv(tmp_path / "prices.csv")
+    forecasts.write_csv(tmp_path / "forecasts.csv")
+    return prices, forecasts
+
+
+@pytest.mark.parametrize(
+    ("expected", "arguments"),
+    [
+        ("aemo", f"{AEMO} --windows all,20,1h,1d"),
+        ("aemo-average", f"{AEMO} --average 30m --benchmark 1d"),
+        ("ibm", "--prices ibm-prices.csv --forecasts ibm-forecasts.csv --windows all,20,1h,1d"),
+    ],
+    ids=["aemo", "aemo-average", "ibm"],
+)
+def test_real_markets(expected, arguments):
+    done = score(f"{arguments} --format json", shared_data())
+    assert done.returncode == 0, done.stderr
+    assert_same_scores(
+        json.loads(done.stdout), json.loads(shared_data(f"expected/{expected}.json").read_text())
+    )
+
+
+def test_every_interface_gives_the_same_rows(market, tmp_path):
+    prices, forecasts = market
+    expected = json.loads(score(f"{FILES} --format json", tmp_path).stdout)
+    assert len(expected) == 4
+    assert_same_scores(
+        pl.read_csv(score(f"{FILES} --format csv", tmp_path).stdout.encode()).to_dicts(), expected
+    )
+    for inputs in (
+        (prices, forecasts),
+        (pd.DataFrame(prices.to_dicts()), pd.DataFrame(forecasts.to_dicts())),
+        (tmp_path / "prices.csv", str(tmp_path / "forecasts.csv")),
+    ):
+        assert_same_scores(streameval.score(*inputs).to_dicts(), expected)
+
+
+def test_the_table_is_whole_and_the_account_goes_to_standard_error(market, tmp_path):
+    done = score(FILES, tmp_path)
+    row = streameval.score(*market).row(-1, named=True)
+    assert done.stdout.splitlines()[-1].split()[:6] == [
+        "default",
+        "good",
+        "1m",
+        "all",
+        "1,300",
+        f"{row['ds']:.1%}",
+    ]
+    assert "1,300 prices and 2,500 forecasts accepted" in done.stderr
+
+
+def test_a_terminal_gets_a_progress_bar(market, tmp_path):
+    screen, terminal = pty.openpty()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TERM", "xterm")
+        score(FILES, tmp_path, stdout=subprocess.DEVNULL, stderr=terminal)
+    assert b"Computing figures" in os.read(screen, 65536)
+
+
+def test_alarms_on_history(market, tmp_path):
+    assert score(f"{FILES} --alarms alarms.csv", tmp_path).returncode == 0
+    episodes = list(csv.DictReader((tmp_path / "alarms.csv").read_text().splitlines()))
+    assert [list(episode.values())[:3] for episode in episodes] == [
+        ["default", "breaks", h] for h in ("latest", "1m")
+    ]
+    assert list(episodes[0]) == ["symbol", "model", "horizon", "start", "end"]
+    assert 1000 <= (pd.Timestamp(episodes[0]["start"]).timestamp() - START) / 60 < 1060
+    assert episodes[0]["end"] == ""
+
+
+def test_common_targets(market):
+    prices, forecasts = market
+    shared = forecasts.filter(pl.col("target") >= START + 6000)
+    common = streameval.score(prices, forecasts, common_targets=True)
+    assert set(common["pairs"]) == {1200}
+    assert_same_scores(common.to_dicts(), streameval.score(prices, shared).to_dicts())
+
+
+def test_no_pair_exits_1_with_the_likely_cause(market, tmp_path):
+    done = score(f"{FILES} --target-shift 30d", tmp_path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "2,500 forecasts pending" in done.stderr
+
+
+def test_python_warns_of_what_would_mislead(market):
+    prices, _ = market
+    copies = prices.select(issued="time", target=pl.col("time") + 30, value="price")
+    with pytest.warns(UserWarning, match="--price-shift") as caught:
+        streameval.score(prices, copies)
+    assert len(caught) == 2
+    with pytest.raises(ValueError, match="did you mean windows"):
+        streameval.score(*market, window=20)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("--prices absent.csv --forecasts forecasts.csv", "absent.csv"),
+        (f"{FILES} --windows soon", "--windows"),
+        (f"{FILES} --colour", "--colour"),
+        (f"{FILES} --alarms prices.csv", "overwrite"),
+        ("", "--prices"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(market, tmp_path, arguments, named):
+    done = score(arguments, tmp_path)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert named in done.stderr

@@ -1,0 +1,86 @@
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+
+from streameval.engine.durations import HOUR, MINUTE, SECOND, format_duration, parse_duration
+from streameval.errors import UserError
+from streameval.settings import from_command_line, from_keywords
+
+
+def config(tmp_path, text):
+    path = tmp_path / "settings.toml"
+    path.write_text(text)
+    return path
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
+    path = config(tmp_path, 'windows = [50, "today"]\nmax-price-age = "1h"\nlateness = "1h"\nturn_span = 3')
+    monkeypatch.setenv("STREAMEVAL_LATENESS", "2m")
+    monkeypatch.setenv("STREAMEVAL_TURN_SPAN", "4")
+    settings = from_command_line("run", {"turn_span": "5", "lateness": None}, path)
+    assert (settings.windows, settings.max_price_age) == (("50", "today"), HOUR)
+    assert (settings.lateness, settings.turn_span) == (2 * MINUTE, 5)
+
+
+def test_toml_tables_and_python_values_equal_flags(tmp_path):
+    path = config(
+        tmp_path, 'average = "30m"\n[price_fields]\ntime = "data.T"\n[price_where]\ndata.k.x = true'
+    )
+    flags = {"average": "30m", "price_fields": "time=data.T", "price_where": "data.k.x=true"}
+    python = from_keywords(
+        "score",
+        average=timedelta(minutes=30),
+        price_fields={"time": "data.T"},
+        price_where={"data.k.x": True},
+    )
+    assert from_command_line("score", {}, path) == from_command_line("score", flags, None) == python
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('[mqtt]\nwindows = "20"', r"\[mqtt\].*windows"),
+        ('[price_fields]\ntime = "t"\nwindows = "20"', "windows"),
+        ('window = "20"', "window .*did you mean windows"),
+        ('windows = "20,all"', "--windows"),
+        ('windows = "0"', "windows .*'0'"),
+        ("lateness = 10", "lateness .*'10' is not a duration"),
+        ('horizons = "1m,60s"', "horizons .*twice"),
+        ('timezone = "Mars/Base"', "timezone .*Mars/Base"),
+        ('figures = "rsme"', "figures .*rsme"),
+        ("windows = ", "settings.toml"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, text, named):
+    with pytest.raises(UserError, match=named):
+        from_command_line("run", {}, config(tmp_path, text))
+
+
+def test_an_unknown_variable_stops_the_start_unless_kubernetes_set_it(monkeypatch):
+    for name in ("SERVICE_HOST", "PORT", "PORT_10477_TCP_ADDR", "SERVICE_PORT_HTTP"):
+        monkeypatch.setenv(f"STREAMEVAL_{name}", "x")
+    from_command_line("run", {}, None)
+    monkeypatch.setenv("STREAMEVAL_WINDOW", "20")
+    with pytest.raises(UserError, match="STREAMEVAL_WINDOW is not a setting"):
+        from_command_line("run", {}, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "microseconds"),
+    [("1h30m", 90 * MINUTE), ("1.5H", 90 * MINUTE), ("-15min", -15 * MINUTE), ("250ms", SECOND // 4)],
+)
+def test_durations(text, microseconds):
+    assert parse_duration(text) == parse_duration(format_duration(microseconds)) == microseconds
+
+
+@pytest.mark.parametrize("text", ["", "5", "1M", "m", "1h 5", "--1s", "99999999d"])
+def test_bad_durations(text):
+    with pytest.raises(ValueError, match=repr(text)):
+        parse_duration(text)
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, streameval.cli; print({'polars', 'numpy', 'aiohttp', 'plotly', 'rich'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
