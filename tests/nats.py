@@ -10,10 +10,12 @@ import signal
 import urllib.request
 
 from tests.needs import ROOT, eventually, free_port, program
-from tests.servers import Daemon, Process
+from tests.servers import Daemon, Mosquitto, Process
 
 
 class Node(Process):
+    publish = Mosquitto.publish  # it needs only a port
+
     def __init__(self, folder, name):
         super().__init__(folder / f"{name}.log")
         self.name, self.config = name, folder / "nats.conf"
