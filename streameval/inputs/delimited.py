@@ -46,7 +46,7 @@ def read_delimited(data: bytes, wanted: Collection[str]) -> Grid:
     else:
         rows = dict(_rows(body.decode(), delimiter, header.start + 1, broken))
         fitted = [
-            (row + [""] * width)[:width] + [delimiter.join(filter(None, row[width:]))]
+            [*(row + [""] * width)[:width], delimiter.join(filter(None, row[width:]))]
             for row in rows.values()
         ]
         cells = pl.DataFrame(fitted, schema=_schema(width), orient="row").select(pl.all().replace("", None))

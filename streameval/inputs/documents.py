@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from operator import attrgetter
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ from streameval.inputs.tables import NOT_TEXT, Array, Column, Table, runs
 Json = bytes | msgspec.Raw  # one value; empty where it is absent
 
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_FEW = 200  # below this many values, a call into Polars costs more than it saves
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_any = msgspec.json.Decoder(msgspec.Raw).decode
 # Everything up to the next NaN or Infinity outside a string. It always matches, so it takes linear time.
@@ -79,7 +81,7 @@ class Extractor:
                 node = node.child(step)
             node.names.append(name)
         record = self._root.record
-        self._decode = msgspec.json.Decoder(record | list[record]).decode
+        self._decode = msgspec.json.Decoder(record | GenericAlias(list, record)).decode
         self._decode_one = msgspec.json.Decoder(record).decode
         self._bare = next((name for name, key in self._root.attributes.items() if key == bare), None)
 
@@ -194,19 +196,27 @@ def _cells(values: Sequence[Json]) -> pl.Series:
     """Strings without their quotes, numbers as written, and "" for null or nothing."""
     # Valid JSON has no NUL. One long string crosses into Polars many times faster than many short ones.
     text = b"\0".join(values).decode(errors="replace")
+    if len(values) < _FEW:
+        return pl.Series([_cell(value) for value in text.split("\0")], dtype=pl.String)
     written: pl.Series = pl.Series([text]).str.split("\0")[0]
     cells = written.str.strip_chars('"') if '"' in text else written
     # Only an escape, null, true, false, an array or an object can bring in one of these.
     if any(mark in text for mark in "\\ul[{"):
         rows = written.str.contains(r"^[ntf\[{]|\\").arg_true()
         if len(rows):
-            cells = cells.scatter(rows, [_odd_cell(value) for value in written.gather(rows)])
+            cells = cells.scatter(rows, [_cell(value) for value in written.gather(rows)])
     return cells
 
 
-def _odd_cell(written: str) -> str:
+def _cell(written: str) -> str:
     if not written.startswith('"'):
-        return "" if written == "null" else NOT_TEXT + written[:100]
+        return (
+            ""
+            if written == "null"
+            else NOT_TEXT + written[:100]
+            if written.startswith(tuple("tf[{"))
+            else written
+        )
     try:
         return msgspec.json.decode(written, type=str)
     except UNREADABLE:

@@ -49,7 +49,7 @@ class FieldReader:
         faults = np.array([self._name_fault(text) for text in texts], np.uint8)
         names = sorted(set(texts))
         positions = {name: position for position, name in enumerate(names)}
-        values = np.array([positions[text] for text in texts], np.uint32)[codes]
+        values = np.array([positions[text] for text in texts], np.min_scalar_type(len(names))).take(codes)
         faults = faults[codes] if faults.any() else np.zeros(len(codes), np.uint8)
         return _spread(column, values, faults), names
 

@@ -11,7 +11,7 @@ HEAD = 200  # rows
 
 # Loosely a number, a date or a clock time. `2024 prices` and `DNN 1` are none of them.
 _VALUE = re.compile(
-    r"[-+−(]?(?:[A-Z]{0,2}[$€£¥])?\s?[-+]?[.,]?\d[\d\s.,:/'’TZeE+()€$£–-]*(?:[ap]m|[A-Z]{3,4}\)?)?"
+    r"[-+−(]?(?:[A-Z]{0,2}[$€£¥])?\s?[-+]?[.,]?\d[\d\s.,:/'\u2019TZeE+()€$£–-]*(?:[ap]m|[A-Z]{3,4}\)?)?"
     r"|.*\d:\d\d.*|.*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/. ,]+\d\d?[-/, ]+\d{2,4}"
     r"|\d\d?[-/. ]*[a-z]{3,9}[-/. ,]*\d{2,4}",
     re.IGNORECASE,

@@ -135,7 +135,7 @@ class Decoder:
                 cause = f"it has {values:,} values, and the limit is {settings.max_message_values:,}"
             else:
                 continue
-            kind = next(iter(delivery.routes[delivery.topic[number]]), "price")
+            kind: Kind = "forecast" if "forecast" in delivery.routes[delivery.topic[number]] else "price"
             yield number, Refusal(kind, reason, delivery.locate(number), cause, remedy)
 
     def _add(self, batch: Batch, feed: _Feed, delivery: _Delivery, chosen: Array) -> None:
@@ -180,4 +180,7 @@ def _from_outside(feed: _Feed, table: Table, delivery: _Delivery) -> Iterator[tu
 
 def _retained(kind: Kind, delivery: _Delivery, chosen: Array) -> list[Refusal]:
     cause = f"the broker retained it, so {ARRIVAL} would stamp an old message as new"
-    return [Refusal(kind, "retained", delivery.locate(number), cause) for number in np.flatnonzero(chosen)]
+    return [
+        Refusal(kind, "retained", delivery.locate(number), cause)
+        for number in np.flatnonzero(chosen).tolist()
+    ]

@@ -15,7 +15,9 @@ _CURRENCY = r"[A-Z]{0,2}\p{Sc}|\b(USD|EUR|GBP|CHF|JPY|AUD|CAD|NZD|SEK|NOK|DKK|PL
 
 def _grammar(decimal: str, thousands: str) -> str:
     # Thousands come in threes, or in India in twos before the last three.
-    grouped = rf"[1-9]\d{{0,2}}([{thousands}'’\s]\d{{3}})+|[1-9]\d?([{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    grouped = (
+        rf"[1-9]\d{{0,2}}([{thousands}'\u2019\s]\d{{3}})+|[1-9]\d?([{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    )
     return rf"^[-+]?(({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$"
 
 
@@ -47,7 +49,9 @@ def _written(text: pl.Series, decimal: str | None) -> pl.Series:
     if decimal is None:
         return text.str.strip_chars().cast(pl.Float64, strict=False)
     bare = _bare(text)
-    plain = bare.str.replace_all(r"[.'’\s]" if decimal == COMMA else r"[,'’\s]", "").str.replace(",", ".")
+    plain = bare.str.replace_all(r"[.'\u2019\s]" if decimal == COMMA else r"[,'\u2019\s]", "").str.replace(
+        ",", "."
+    )
     return pl.select(
         pl.when(bare.str.contains(_GRAMMARS[decimal])).then(plain.cast(pl.Float64, strict=False))
     ).to_series()

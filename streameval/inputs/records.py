@@ -145,7 +145,7 @@ class Records:
     def _name(self, name: str) -> Array:
         if name not in self._table.columns:
             self._names[name] = [DEFAULT_NAME]
-            return np.zeros(len(self._table), np.uint32)
+            return np.zeros(len(self._table), np.uint8)
         read, self._names[name] = self._reader.names(self._table.columns[name])
         self._check(name, read.faults)
         return read.values
@@ -206,4 +206,5 @@ def _enum(name: str, positions: Array, names: list[str]) -> pl.Series:
     if not used.all():
         positions = (np.cumsum(used) - 1)[positions]
         names = [names[position] for position in np.flatnonzero(used)]
-    return pl.Series(name, names, pl.Enum(names)).gather(positions)
+    known = pl.Series(name, names, pl.Enum(names))
+    return pl.Series(name, positions).cast(known.to_physical().dtype).cat.to(known.dtype)

@@ -108,7 +108,7 @@ def _overlap(first: list[str], second: list[str]) -> bool:
 
 
 def _covering(first: list[str], second: list[str]) -> list[str]:
-    levels = []
+    levels: list[str] = []
     for pair in zip_longest(first, second):
         if "#" in pair:
             return [*levels, "#"]

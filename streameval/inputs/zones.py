@@ -1,6 +1,7 @@
 """Times on a wall clock to instants, through the hours that a clock change repeats or skips."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -19,9 +20,9 @@ def localize(wall: Array, zone: str) -> tuple[Array, Array]:
     return first.fill_null(0).to_numpy(), faults
 
 
-def _instants(wall: Array, zone: str, ambiguous: str) -> pl.Series:
+def _instants(wall: Array, zone: str, ambiguous: Literal["earliest", "latest"]) -> pl.Series:
     clock = pl.Series(wall).cast(pl.Datetime("us"))
-    return clock.dt.replace_time_zone(zone, ambiguous=pl.lit(ambiguous), non_existent="null").to_physical()
+    return clock.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null").to_physical()
 
 
 def settle_repeated(wall: Array, faults: Array, zone: str, keys: Sequence[Array]) -> tuple[Array, Array]:
@@ -58,5 +59,5 @@ def settle_repeated(wall: Array, faults: Array, zone: str, keys: Sequence[Array]
         .filter(inside & pl.col("second").is_not_null())
     )
     at = settled["row"].to_numpy()
-    first, last = (_instants(wall[at], zone, which).to_numpy() for which in ("earliest", "latest"))
+    first, last = _instants(wall[at], zone, "earliest"), _instants(wall[at], zone, "latest")
     return at, np.where(settled["second"].to_numpy(), last, first)
