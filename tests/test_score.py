@@ -101,7 +101,7 @@ def test_a_terminal_gets_a_progress_bar(market, tmp_path):
 
 
 def test_alarms_on_history(market, tmp_path):
-    assert score(f"{FILES} --alarms alarms.csv", tmp_path).returncode == 0
+    assert score(f"{FILES} --alarms alarms.csv --false-alarms 0.01", tmp_path).returncode == 0
     episodes = list(csv.DictReader((tmp_path / "alarms.csv").read_text().splitlines()))
     assert [list(episode.values())[:3] for episode in episodes] == [
         ["default", "breaks", h] for h in ("latest", "1m")

@@ -18,7 +18,8 @@ from streameval.settings.inputs import FileSettings, InputLimits, InputSettings
 from streameval.settings.scoring import EngineLimits, ScoringSettings
 
 PREFIX = "STREAMEVAL_"
-COMMAND_DEFAULTS = {SCORE: {"windows": "all"}, DEMO: {"windows": "20,2m,1h,1d"}}
+# The demo makes 10,000 pairs in two minutes, so the usual rate of false alarms would show at once.
+COMMAND_DEFAULTS = {SCORE: {"windows": "all"}, DEMO: {"windows": "20,2m,1h,1d", "false_alarms": "0.01"}}
 
 # Kubernetes sets these in every pod that can see a Service whose name starts with ours.
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT(_\d+_\w+)?$")

@@ -1,0 +1,95 @@
+"""The time from a tick to its figure in a scrape, at half the top rate; and what an idle daemon costs."""
+
+import json
+import threading
+import time
+
+import numpy as np
+
+from benchmarks import harness, markets
+from benchmarks.publisher import encode, publisher
+
+SLICE_SECONDS = 0.005
+PROBE_EVERY = 4  # slices
+
+
+def probe(number):
+    """One more pair for a symbol of its own."""
+    time = markets.START // 1000 + number
+    return [
+        ("forecasts/probe/m", json.dumps({"issued": time - 1, "target": time, "value": 1}).encode()),
+        ("prices/probe", json.dumps({"time": time, "price": 2}).encode()),
+    ]
+
+
+def probes_shown(scrape):
+    line = b'streameval_pairs{symbol="probe",model="m",horizon="latest",window="1d"} '
+    start = scrape.find(line)
+    return 0 if start < 0 else int(scrape[start + len(line) : scrape.index(b"\n", start)])
+
+
+def delays(broker, daemon, messages, rate, scrape_pause):
+    size = round(rate * SLICE_SECONDS)
+    slices = [
+        encode(messages[start : start + size] + (probe(start) if number % PROBE_EVERY == 0 else []))
+        for number, start in enumerate(range(0, len(messages), size))
+    ]
+    sent, seen = [], []
+
+    def publish(send):
+        began = time.perf_counter()
+        for number, packets in enumerate(slices):
+            time.sleep(max(began + number * SLICE_SECONDS - time.perf_counter(), 0))
+            if number % PROBE_EVERY == 0:
+                sent.append(time.perf_counter())
+            send(packets)
+
+    with publisher(broker.port) as send:
+        thread = threading.Thread(target=publish, args=[send])
+        thread.start()
+        deadline = time.monotonic() + 300
+        while thread.is_alive() or len(seen) < len(sent):
+            assert time.monotonic() < deadline, "the probes did not all show"
+            time.sleep(scrape_pause)
+            shown = probes_shown(harness.fetch(daemon.url + "/metrics"))
+            seen += [time.perf_counter()] * (shown - len(seen))
+    return np.subtract(seen, sent)
+
+
+def row(name, market, history, scrape_pause):
+    """The first ticks, sent flat out, fill the windows and give the top rate."""
+    messages = market.messages()
+    split = len(messages) * history // market.ticks
+    with harness.broker() as broker, harness.daemon(broker) as daemon:
+        rate = (
+            split
+            / harness.flood(
+                broker, daemon, messages[:split], market.records * history // market.ticks
+            ).seconds
+            / 2
+        )
+        median, high = (
+            np.percentile(delays(broker, daemon, messages[split:], rate, scrape_pause), [50, 99]) * 1e3
+        )
+        harness.wait_until_idle(daemon)
+        used = harness.cpu_seconds(daemon)
+        time.sleep(10)
+        idle = (harness.cpu_seconds(daemon) - used) / 10
+    return name, f"{rate:,.0f}", f"{median:,.0f} ms", f"{high:,.0f} ms", f"{idle:.1%}"
+
+
+def main():
+    harness.print_table(
+        ("feed", "messages/s", "median", "p99", "of a core when idle"),
+        row("ticks of 10 symbols", markets.ticks(count=50_000), history=20_000, scrape_pause=0.005),
+        row(
+            "a desk of 500 symbols, from 3 million pairs on",
+            markets.desk(500, 480),
+            history=410,
+            scrape_pause=0.1,
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
