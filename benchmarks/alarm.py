@@ -10,6 +10,7 @@ import numpy as np
 from river.drift import ADWIN, PageHinkley
 
 from benchmarks.alarm_market import FAULTS, STEP, hard_markets, simulate
+from benchmarks.alarm_tables import table
 from streameval.engine.alarm_runs import UNIT, blank_state
 from streameval.engine.alarm_score import SCORE_FIELDS, score_pairs
 
@@ -91,13 +92,6 @@ def tuned(variants, measure, horizon):
     return min(
         candidates, key=lambda alarms: sum(min(median_delay(alarms, trial, f), PATIENCE) for f in FAULTS)
     )
-
-
-def table(heading, rows):
-    print("|", " | ".join(heading), "|\n|" + " --- |" * len(heading))
-    for row in rows:
-        print("|", " | ".join(row), "|", flush=True)
-    print()
 
 
 def pairs_text(pairs):

@@ -12,11 +12,12 @@ import polars as pl
 
 from streameval.engine.alarm_past import LONGEST_WAIT, PAST_FIELDS, learn, review, until_review
 from streameval.engine.alarm_recovery import RECOVERY_FIELDS, find_recovery
-from streameval.engine.alarm_runs import UNIT, Floats, Ints, Runs, blank_state
+from streameval.engine.alarm_runs import UNIT, Runs, blank_state
 from streameval.engine.alarm_score import SCORE_FIELDS, Scores, score_pairs
+from streameval.engine.arrays import Floats, Ints
 
 # How far above normal, in spreads, a score must be to count against the model. One for each CUSUM.
-_SLACKS = np.array([0.14, 0.4])
+_SLACKS = np.array([0.12, 0.4])
 # Spreads added to each threshold. The gross fault is judged on too few pairs for their sum to be Gaussian.
 _SKEW_ALLOWANCES = np.array([0, 4])
 # Above this level a review is skipped: the latest pairs may be the start of a fault.

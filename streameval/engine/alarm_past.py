@@ -6,9 +6,9 @@ greatest counts. The normal changes only at reviews, which fall at fixed counts 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.engine.alarm_runs import UNIT, Ints, Runs, State
+from streameval.engine.alarm_runs import UNIT, Runs, State
+from streameval.engine.arrays import Ints, Mask
 
 _LENGTHS = np.array([1, 4, 16, 64, 256])
 _MOMENTS = (-1, len(_LENGTHS), 6)
@@ -67,7 +67,7 @@ def learn(state: State, ids: Ints, runs: Runs, weighted: Ints, weight: Ints, tak
     state["learned"][ids] = learned + taken
 
 
-def review(state: State, ids: Ints, calm: NDArray[np.bool_]) -> None:
+def review(state: State, ids: Ints, calm: Mask) -> None:
     """Works out the normal afresh for the series that are calm. The others wait for their next review."""
     state["reviewed"][ids] = state["learned"][ids]
     ids = ids[calm]

@@ -1,9 +1,9 @@
 """When an alarm clears: a CUSUM of the log odds that scores come from the normal, not from the fault."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.engine.alarm_runs import UNIT, Floats, Ints, Runs, State, whole
+from streameval.engine.alarm_runs import UNIT, Runs, State, whole
+from streameval.engine.arrays import Floats, Ints, Mask
 
 _WIDEST_GAP = 0.1  # between normal and the worst score that speaks for recovery
 _SLACKS = (0.12, 0.4)  # the bounds of that gap, in spreads
@@ -23,7 +23,7 @@ RECOVERY_FIELDS = [
 
 def find_recovery(
     state: State, ids: Ints, runs: Runs, weighted: Ints, weight: Ints, recent: Floats
-) -> tuple[Ints, NDArray[np.bool_]]:
+) -> tuple[Ints, Mask]:
     """Each run's row that clears its alarm, or else its last row; and whether it cleared."""
     normal, spread, variance, mean_weight = (
         state[name][ids].repeat(runs.sizes) for name in ("normal", "spread", "variance", "mean_weight")

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-State = dict[str, NDArray[Any]]  # columns, indexed by series
+from streameval.engine.arrays import Array, Floats, Ints, Mask, runs, spans
+
+State = dict[str, Array]  # columns, indexed by series
 
 UNIT = 1 << 16  # stands for 1.0
 
@@ -35,15 +34,15 @@ class Runs:
 
     @classmethod
     def of(cls, series: Ints) -> Self:
-        edges = np.flatnonzero(series[1:] != series[:-1]) + 1
-        return cls(np.append(edges, len(series)) - np.append(0, edges))
+        return cls(runs(series)[1])
 
     def count_from(self, origins: Ints, strides: Ints | None = None) -> Ints:
         """Numbers each run's rows from its origin, in steps of 1 or of its stride."""
-        places = np.arange(self.lasts[-1] + 1)
         if strides is None:
-            return places + (origins - self.firsts).repeat(self.sizes)
-        return places * strides.repeat(self.sizes) + (origins - self.firsts * strides).repeat(self.sizes)
+            return spans(origins, self.sizes)
+        return spans(np.zeros_like(origins), self.sizes) * strides.repeat(self.sizes) + origins.repeat(
+            self.sizes
+        )
 
     def totals(self, steps: Ints, carried: Ints) -> Ints:
         """Each run's running sum, going on from `carried`."""
@@ -63,7 +62,7 @@ class Runs:
         totals -= np.minimum.accumulate(lows)
         return totals
 
-    def first(self, marked: NDArray[np.bool_]) -> tuple[Ints, NDArray[np.bool_]]:
+    def first(self, marked: Mask) -> tuple[Ints, Mask]:
         """Each run's first marked row, or else its last row; and whether it has a marked one."""
         rows = np.append(np.flatnonzero(marked), len(marked))
         nearest = rows[rows.searchsorted(self.firsts)]

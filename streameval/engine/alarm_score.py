@@ -8,9 +8,9 @@ neither moves with the price level or with volatility.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streameval.engine.alarm_runs import Floats, Ints, Runs, State, whole
+from streameval.engine.alarm_runs import Runs, State, whole
+from streameval.engine.arrays import Floats, Ints, Mask
 
 RECENT = 16  # a power of two
 _HEAVIEST = 1.5
@@ -54,7 +54,7 @@ def score_pairs(
     return Scores(series, target, whole((error - yardstick) / both * weight), whole(weight), recent)
 
 
-def _spaced_out(last_target: Ints, series: Ints, target: Ints, issued: Ints) -> NDArray[np.bool_]:
+def _spaced_out(last_target: Ints, series: Ints, target: Ints, issued: Ints) -> Mask:
     """Marks at most `_MOST_OVERLAP` pairs in the span of one lead. More would only repeat them."""
     runs = Runs.of(series)
     ids = series[runs.firsts]

@@ -8,10 +8,8 @@ Student's t allows for: with the normal distribution, 20 pairs would be called s
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from streameval.engine.arrays import Floats, Ints, offsets, spans
 
 KEYS = ("relative_mae_low", "relative_mae_high", "dm_p_value")
 _NORMAL_975 = 1.959963984540054
@@ -77,9 +75,9 @@ def _standard_error(centred: Floats, starts: Ints, sizes: Ints, width: Ints) -> 
     squares = np.add.reduceat(moving * moving, starts)
 
     # The moving sums that hang over the window's end.
-    ends, firsts = np.repeat(starts + sizes, width), np.cumsum(width) - width
-    hanging = totals[ends] - totals[ends - np.arange(len(ends)) + np.repeat(firsts, width)]
-    squares += np.add.reduceat(hanging * hanging, firsts)
+    ends = starts + sizes
+    hanging = np.repeat(totals[ends], width) - totals[spans(ends - width + 1, width)]
+    squares += np.add.reduceat(hanging * hanging, offsets(width))
 
     share = width / sizes
     lost_to_centring = share - share**2 / 3

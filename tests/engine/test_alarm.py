@@ -92,6 +92,15 @@ def test_recovery_is_seen_although_volatility_has_risen_for_good():
     assert ends.max() < 7500
 
 
+def test_a_fault_is_found_among_mostly_flat_prices():
+    market = simulate(2016, 10, PAST + 500)
+    base, actual = market.base.round(1), market.actual.round(1)
+    assert (base == actual).mean() > 0.5
+    ticked = replace(market, base=base, actual=actual, value=base + market.value - market.base)
+    series, start, _ = ticked.broken("frozen", PAST).episodes()
+    assert set(series[start >= PAST]) == set(range(10))
+
+
 def test_a_model_that_gets_better_raises_no_alarm():
     market = simulate(2007, 5, 4000)
     better = np.where(np.arange(4000) < 500, market.value, (market.value + market.actual) / 2)
