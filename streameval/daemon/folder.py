@@ -52,6 +52,7 @@ class StateFolder:
         self.journal = path / "journal"
         self.snapshots = path / "snapshots"
         self.damaged = path / "damaged"
+        self.in_hand = path / "in-hand.json"
         self._identity_file = path / "streameval.json"
         self.lock = -1  # a descriptor; the lock lasts until every process that inherited it has gone
 

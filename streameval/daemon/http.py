@@ -20,13 +20,13 @@ _UNOWNABLE = re.compile(r"[\d.]+|\[.*\]|[^.]*|.*\.(localhost|internal)")
 
 
 def application(
-    monitor: Monitor, worker: Worker, health: Health, loaded: asyncio.Event, *, local_only: bool
+    monitor: Monitor, worker: Worker, health: Health, loaded: asyncio.Event, *, check_host: bool
 ) -> web.Application:
     endpoints = _Endpoints(monitor, worker, health, loaded)
 
     @web.middleware
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if local_only and _foreign(request.headers.get("Host", ""), monitor.settings.allowed_hosts):
+        if check_host and _foreign(request.headers.get("Host", ""), monitor.settings.allowed_hosts):
             raise web.HTTPForbidden(text="this host name is not among --allowed-hosts\n")
         # Figures from half of the state would look like a fault in the models, and resolve or fire alerts.
         if request.path not in _PROBES:

@@ -7,7 +7,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def return_large_blocks() -> None:
-    """Once it has seen a large array freed, glibc keeps all such blocks for itself. Fixed limits stop that."""
+    """Once it has seen a large array freed, glibc hoards all such blocks. Fixed limits stop that."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2 * 2**20)

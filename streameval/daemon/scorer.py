@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from streameval.daemon import journal, recorded, snapshots
 from streameval.daemon.folder import StateFolder
 from streameval.daemon.logs import RefusalReporter
 from streameval.daemon.routes import Routes
+from streameval.daemon.suspects import Suspects
 from streameval.engine.core import Engine
 from streameval.engine.refusals import Refusal, RefusalLog
 from streameval.engine.rules import Rules
@@ -48,6 +50,8 @@ class Scorer:
         self._reporter = RefusalReporter()
         self._chunk_bytes = 2 * _LEAST_CHUNK_BYTES
         self._now = 0  # the wall clock, as of the place that has been reached in the journal
+        self._suspects = Suspects(folder.in_hand)
+        self._replaying = True
         self.unsaved_bytes = 0
         self.changed = False  # since the last snapshot
 
@@ -67,20 +71,26 @@ class Scorer:
 
     def advance(self) -> journal.Chunk:
         """Feed the engine the journal's next chunk."""
-        chunk = self._reader.read(self._chunk_bytes)
+        start = self.position
+        chunk = self._reader.read(self._suspects.chunk_bytes(start, self._chunk_bytes))
         if chunk.settings:
             self._adopt(chunk.settings)
         if chunk.messages:
             self._now = wall_clock() if chunk.drained else chunk.messages[-1].arrival
-            records = (self._take_carefully if self.careful else self._take)(chunk.messages)
             self.messages += len(chunk.messages)
             self.unsaved_bytes += chunk.size
             self.changed = True
-            fitting = _CHUNK_RECORDS * chunk.size // max(records, len(chunk.messages))
-            self._chunk_bytes = min(max(fitting, _LEAST_CHUNK_BYTES), _MOST_CHUNK_BYTES)
+            if len(chunk.messages) == 1 and self._suspects.guilty(start, chunk.size):
+                self._leave_out(chunk.messages[0])
+                self.save()  # so that no restart meets it again
+            else:
+                with self._suspects.in_hand(start, chunk.size) if self._replaying else nullcontext():
+                    records = (self._take_carefully if self.careful else self._take)(chunk.messages)
+                fitting = _CHUNK_RECORDS * chunk.size // max(records, len(chunk.messages))
+                self._chunk_bytes = min(max(fitting, _LEAST_CHUNK_BYTES), _MOST_CHUNK_BYTES)
         if chunk.drained:
             self._adopt(self._wanted)
-            self._now = wall_clock()
+            self._now, self._replaying = wall_clock(), False
         return chunk
 
     def release_held(self) -> bool:
@@ -163,10 +173,15 @@ class Scorer:
             return self._count(*outcome)
         if half := len(messages) // 2:
             return self._take_carefully(messages[:half]) + self._take_carefully(messages[half:])
-        [message] = messages
-        kept = self._folder.keep(f"message-{message.arrival}", message.payload)
-        log.error("streameval fails on a message on %s; it is left out, and kept as %s", message.topic, kept)
+        self._ingest([])  # if even this fails, the message is not to blame
+        render(self.engine.results())
+        self._leave_out(messages[0])
         return 0
+
+    def _leave_out(self, message: Message) -> None:
+        content = b"%s\n%s" % (message.topic.encode(), message.payload)
+        kept = self._folder.keep(f"message-{message.arrival}", content)
+        log.error("streameval fails on a message on %s; it is left out, and kept as %s", message.topic, kept)
 
     def _on_damage(self, segment: Path, skipped: int) -> None:
         kept = self._folder.keep(segment.name, segment.read_bytes())

@@ -30,8 +30,10 @@ def run(settings: Settings) -> int:
 
     try:
         asyncio.run(until_signal())
-    except (ReceiverDiedError, OSError) as error:
-        log.error("stopped, because %s", error)
+    except UserError:
+        raise
+    except Exception as error:
+        log.error("stopped: %s", error, exc_info=not isinstance(error, ReceiverDiedError | OSError))
         return 1
     return 0
 
@@ -84,7 +86,8 @@ async def _score_and_serve(
     monitor = Monitor(settings, supervisor, worker)
     host, port = listener.getsockname()[:2]
     health = Health(settings, folder, supervisor)
-    app = application(monitor, worker, health, loaded, local_only=ipaddress.ip_address(host).is_loopback)
+    check_host = ipaddress.ip_address(host).is_loopback or bool(settings.allowed_hosts)
+    app = application(monitor, worker, health, loaded, check_host=check_host)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_LAST_REQUEST_SECONDS)
     await runner.setup()
     await web.SockSite(runner, listener).start()

@@ -116,7 +116,7 @@ class Session:
             if granted >= 0x80:
                 refused.append((topic, qos))
             elif granted < qos:
-                self._warn(f"{client.address} grants only QoS 0 on {topic}, so it keeps no backlog for us")
+                self._warn(f"{client.address} grants only QoS 0 on {topic}, so it keeps no backlog")
         return refused
 
     def _explain_loss(self, client: broker.Client, cause: BaseException | None, cuts: int) -> str:

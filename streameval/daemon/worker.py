@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 # So much journal, or as much as the last snapshot's size if that is more, calls for a snapshot.
 SNAPSHOT_AFTER_BYTES = 64 * 2**20
-_LONGEST_REST_SECONDS = 0.1
+_SHORTEST_TURN_SECONDS, _LONGEST_REST_SECONDS = 0.04, 0.1
 _STALEST_SECONDS = 1  # behind a backlog
 _DRAIN_SECONDS = 10  # at a stop; what is left stays in the journal
 
@@ -115,10 +115,11 @@ class Worker:
             drained = self._turn()
             now = time.monotonic()
             if stopping and (drained or now > self._stop_by):
-                self._save()
+                if not self._replaying:
+                    self._save()
                 return
             # Resting lets a batch gather, where a steady trickle would keep a core busy with single messages.
-            rested = now + min(2 * (now - began), _LONGEST_REST_SECONDS)
+            rested = max(began + _SHORTEST_TURN_SECONDS, now + min(2 * (now - began), _LONGEST_REST_SECONDS))
             self._pause(*((rested, self._next_duty()) if drained else (now, now)))
 
     def _turn(self) -> bool:
@@ -188,6 +189,11 @@ class Worker:
             self._loaded, self._saved_at = True, now
             self._on_loaded()
 
+    @property
+    def _replaying(self) -> bool:
+        """Reading what has been read before. A snapshot would move the reach, and refuse what was accepted."""
+        return not self._loaded or self._scorer.careful
+
     def _snapshot_time(self) -> float:
         # With nothing new to store, a snapshot only keeps the running time and retires what is due.
         interval = max(self._settings.retire_after // 20, SECOND)
@@ -197,8 +203,7 @@ class Worker:
 
     def _snapshot_due(self) -> bool:
         enough = max(SNAPSHOT_AFTER_BYTES, self._snapshot_bytes)
-        if not self._loaded:
-            # Not within what the last run may have read: moving the reach could refuse what it accepted.
+        if self._replaying:
             return self._scorer.unsaved_bytes > 4 * enough
         return self._scorer.unsaved_bytes > enough or time.monotonic() >= self._snapshot_time()
 

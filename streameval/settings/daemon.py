@@ -126,7 +126,8 @@ class DaemonSettings:
         lambda text: items(text.lower()),
         "",
         "LIST",
-        "Domain names that a proxy may use for a daemon that listens on this machine only.",
+        "The domain names that requests may use, such as a proxy's. On loopback, or if any is given, others"
+        " are refused.",
     )
     broker_port: int = setting(
         whole_number(0, 65535),
