@@ -221,6 +221,7 @@ tests:
       - {series: 'streameval_degraded{job="streameval",instance="w:1"}', values: 0x140}
       - {series: 'streameval_moves{job="streameval",instance="w:1"}', values: 1x140}
       - {series: 'streameval_calls{job="streameval",instance="w:1"}', values: 0x140}
+      - {series: 'streameval_overlap{job="streameval",instance="w:1"}', values: 1x140}
       - {series: 'streameval_ds_ratio{job="streameval",instance="w:1"}', values: 1x140}
       - {series: 'streameval_benchmark_ds_ratio{job="streameval",instance="w:1"}', values: 1x140}
       - {series: 'streameval_rmse{job="streameval",instance="w:1"}', values: 1x140}

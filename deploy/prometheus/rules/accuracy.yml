@@ -154,8 +154,8 @@ groups:
           (up == 1 and on (job, instance) streameval_degraded)
           unless on (job, instance)
           count by (job, instance) (group by (job, instance, __name__) (
-            {__name__=~"streameval_(moves|calls|ds_ratio|benchmark_ds_ratio|rmse|relative_mae|theil_u)"}
-          )) == 7
+            {__name__=~"streameval_(moves|calls|overlap|ds_ratio|benchmark_ds_ratio|rmse|relative_mae|theil_u)"}
+          )) == 8
         for: 1h
         labels: {severity: info}
         annotations:
