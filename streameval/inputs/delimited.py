@@ -13,6 +13,7 @@ import polars as pl
 from streameval.inputs.faults import quote
 from streameval.inputs.headers import HEAD, Header, find_header
 from streameval.inputs.tables import Array
+from streameval.inputs.vocabulary import is_known
 
 # A file that splits evenly at both semicolons and commas has decimal commas, so the comma comes last.
 _DELIMITERS = "\t;|,"
@@ -33,7 +34,7 @@ def read_delimited(data: bytes, wanted: Collection[str]) -> Grid:
         data = data.replace(b"\r", b"\n")
     head = list(islice(io.BytesIO(data), HEAD))
     split = {mark: [_split(line.decode(), mark) for line in head] for mark in _DELIMITERS}
-    delimiter = max(_DELIMITERS, key=lambda mark: _evenness(split[mark]))
+    delimiter = max(_DELIMITERS, key=lambda mark: _fit(split[mark]))
     header = find_header(split[delimiter], wanted)
     body = data[sum(map(len, head[: header.start])) :]
     width = len(header.names)
@@ -68,9 +69,10 @@ def _split(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def _evenness(rows: list[list[str]]) -> int:
-    """How many rows have the commonest number of cells."""
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+def _fit(rows: list[list[str]]) -> tuple[bool, int]:
+    """Whether an early row has names that we know, and how many rows have the commonest number of cells."""
+    named = any(sum(map(is_known, row)) > 1 for row in rows[:20])
+    return named, max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
 
 def _schema(width: int) -> pl.Schema:

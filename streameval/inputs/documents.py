@@ -28,9 +28,7 @@ _FEW = 200  # below this many values, a call into Polars costs more than it save
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_any = msgspec.json.Decoder(msgspec.Raw).decode
 # Everything up to the next NaN or Infinity outside a string. It always matches, so it takes linear time.
-_NOT_FINITE = re.compile(
-    rb'((?:[^"NI-]++|"(?:[^"\\]++|\\.)*+"?|-(?!I))*+)(?:(NaN|-?Infinity)|.|\Z)', re.DOTALL
-)
+_NOT_FINITE = re.compile(rb'((?:[^"NI-]++|"(?:[^"\\]++|\\.)*+"?|-(?!I))*+)(?:(NaN|-?Infinity)|.*)', re.DOTALL)
 _NUMBER = re.compile(rb'\s*+("?[-+]?(?:[\d.][\d.eE+-]{0,40}|NaN|Infinity)"?)\s*+')
 
 
@@ -134,7 +132,9 @@ def elements_of(document: bytes) -> list[msgspec.Raw]:
     document = document.removeprefix(b"\xef\xbb\xbf").lstrip()
     if b"NaN" in document or b"Infinity" in document:
         document = _NOT_FINITE.sub(
-            lambda found: b'%s"%s"' % found.groups() if found[2] else found[0], document
+            lambda found: b'%s"%s"' % found.groups() if found[2] else found[0],
+            document,
+            document.count(b",") + 1,
         )
     return _decode_array(document) if document.startswith(b"[") else [_decode_any(document)]
 

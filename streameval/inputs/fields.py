@@ -45,7 +45,7 @@ class FieldReader:
     def names(self, column: Column) -> tuple[Read, list[str]]:
         """Each row's name, as a position in the sorted list that comes with it."""
         texts, codes = distinct(column.cells)
-        texts = [text.strip() for text in texts]
+        texts = [text.strip().replace("\u00a0", " ") for text in texts]
         faults = np.array([self._name_fault(text) for text in texts], np.uint8)
         names = sorted(set(texts))
         positions = {name: position for position, name in enumerate(names)}
@@ -71,7 +71,9 @@ class FieldReader:
         if cells.dtype == pl.Duration:
             cells = cells.dt.total_microseconds().cast(pl.String) + "us"
         texts, codes = distinct(cells)
-        read = np.array([_duration(text.strip()[:60]) for text in texts], np.int64).reshape(-1, 2)
+        read = np.array(
+            [_duration(text.strip() if len(text) < 60 else "too long") for text in texts], np.int64
+        ).reshape(-1, 2)
         return _spread(column, read[:, 0][codes], read[:, 1].astype(np.uint8)[codes])
 
     def written_times(self, cells: pl.Series) -> Times:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from streameval.inputs.vocabulary import is_known
 
@@ -48,15 +49,24 @@ def find_header(head: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
     def filled(end: int) -> int:
         return sum(any(row) for row in rows[:end])
 
-    for at in range(first - 1):
-        levels = {row[0]: row for row in rows[at : at + 2] if row}
-        if levels.keys() == {"Price", "Ticker"}:
-            has_third = at + 2 < first and not any(rows[at + 2][1:])
-            time = rows[at + 2][0] if has_third and rows[at + 2] else "Date"
-            return Header([time, *levels["Price"][1:]], filled(at), at + 2 + has_third, levels["Ticker"])
+    if header := _of_yfinance([(at, row) for at, row in enumerate(rows[:first]) if any(row)]):
+        return header
     at = max(map(merit, range(first)), default=(0, 0, -1))[-1]
     if at >= 0:
         return Header(rows[at], filled(at), at + 1)
     start = next((at for at, found in enumerate(values) if found & usual and len(rows[at]) > max(usual)), 0)
     width = len(rows[first]) if first < len(rows) else 0
     return Header([str(number + 1) for number in range(width)], filled(start), start)
+
+
+def _of_yfinance(rows: list[tuple[int, list[str]]]) -> Header | None:
+    """A row of `Price, Close, ...` and one of `Ticker, AAPL, ...`, and then the time's name alone."""
+    for above, ((_, one), (at, other)) in enumerate(pairwise(rows)):
+        levels = {one[0].lower(): one, other[0].lower(): other}
+        if levels.keys() == {"price", "ticker"}:
+            time = "Date"
+            for third, row in rows[above + 2 : above + 3]:
+                if not _VALUE.fullmatch(row[0]):
+                    at, time = third, row[0]
+            return Header([time, *levels["price"][1:]], above, at + 1, levels["ticker"])
+    return None

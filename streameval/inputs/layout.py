@@ -88,6 +88,9 @@ class Layout:
         return [name for name in self._names if name not in used]
 
     def unclear(self, problem: str, remedy: str) -> UserError:
+        if not len(self._sheet.table):
+            first = "".join(f"; {self._sheet.unit} {at}: {cause}" for at, cause, _ in self._sheet.broken[:1])
+            return UserError(f"{self._sheet.label}: it has no rows that can be read{first}")
         return UserError(f"{self._sheet.label}: {problem}; its columns are {listed(self._names)}; {remedy}")
 
     def _given(self, kind: Kind) -> dict[str, str]:
@@ -243,7 +246,10 @@ class Layout:
 
     def _numbers(self) -> Iterator[str]:
         """The free columns that could hold a price."""
+        letters = set("ohlcv") if set("ohl") <= set(map(key, self._names)) else set()  # of a bar
         for name in self.unused():
             content = self._content[name]
+            if key(name) in letters:
+                continue
             if (may_be_a_model(name) or name.isdigit()) and content.numbers and not content.times:
                 yield name

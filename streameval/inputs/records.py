@@ -183,7 +183,7 @@ class Records:
         subject = name if self._reader.in_file else theirs
         words = [subject, "" if cell in (None, "") else quote(cell), fault.cause.format_map(limits)]
         remedy = fault.remedy
-        if fault is Fault.MISSING and not self._reader.in_file:
+        if fault is Fault.MISSING and not self._reader.in_file and name != "values":
             remedy = self._remedy_for_missing(name)
         where = self._locate(int(self._table.origin[row]), theirs)
         return Refusal(self._kind, fault.reason, where, " ".join(filter(None, words)), remedy, count)

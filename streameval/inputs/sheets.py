@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import io
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pandas.DataFrame"
 
+_JSON = re.compile(rb'\s*+(\[\s*+[]{]|\{|[^\n]*+\n\{")')  # also where a line of JSON Lines is spoilt
 _MOST_KEYS = 2000
 _decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -80,11 +82,11 @@ def _from_file(path: Path, wanted: Collection[str], encoding: str, worksheet: st
     data = data.decode(encoding).removeprefix("\ufeff").encode()
     if not data or data.isspace():
         raise UserError("it is empty")
-    if b"\0" in data[:1000]:
+    if data[:1000].count(b"\0") > len(data[:1000]) / 10:
         raise UserError(
             "it is not CSV, JSON, Parquet or a workbook; if it is UTF-16 text, set --encoding utf-16-le"
         )
-    if b"".join(data[:1000].split()).startswith((b"{", b"[{", b"[]")):
+    if _JSON.match(data):
         return _from_json(data, wanted)
     return _from_grid(read_delimited(data, wanted), "line")
 
@@ -130,7 +132,10 @@ def _by_ticker(
     (time_name, time), *others = columns
     blocks: dict[str, dict[str, pl.Series]] = {}
     for (name, cells), ticker in zip(others, tickers[1:], strict=False):
-        blocks.setdefault(ticker, {time_name: time})[name] = cells
+        if ticker:
+            blocks.setdefault(ticker, {time_name: time})[name] = cells
+    if not blocks:
+        return columns, lines
     frames = [pl.DataFrame(block).with_columns(Ticker=pl.lit(ticker)) for ticker, block in blocks.items()]
     return list(pl.concat(frames, how="diagonal").to_dict().items()), np.tile(lines, len(blocks))
 

@@ -22,16 +22,19 @@ USUAL = {
 }
 _KNOWN = {name for ranks in USUAL.values() for rank in ranks for name in rank.split()}
 
-_INDEX = r"(unnamed|level|index level)?( ?\d+)?|index|idx|.*\bid|#|n|no|nr|row|row ?(num(ber)?|no|nr)"
+_INDEX = (
+    r"(unnamed|level|index level)?( ?\d+)?|index|idx|seq|sequence|.*\bid|#|n|no|nr|row|row ?(num(ber)?|no|nr)"
+)
 _BAR = (
-    r"(adj |adjusted )?(open|high|low|close|bid|ask)( price)?|[ohlcv]|vwap|spread|count|(number of )?trades|ignore"
+    r"(adj |adjusted )?(open|high|low|close|bid|ask)( price)?|vwap|spread|count|(number of )?trades|ignore"
     r"|(.* )?(volume|qty|quantity|turnover)( .*)?|(tick ?|real )?vol|size|amount|open interest|dividends"
     r"|stock splits|capital gains|change|change %|(open|close) time"
 )
 _BOUND = (
     r"(.* )?(lo|hi|low|high|lower|upper|lb|ub|min|max|lwr|upr|ci|pi|std|stdev|sd|se|sigma|variance)"
     r"( ?(bound|limit|ci|pi))?( ?[\d.]+ ?%?)?|(lo|hi|lower|upper) .*"
-    r"|(.* )?(q|ql|p|quantile|percentile) ?(?!(50|0\.50?)$)(0?\.\d+|\d\d?(\.\d)?)|0\.(?!50?$)\d+"
+    r"|(.* )?(q|ql|p|quantile|percentile) ?(?!(50|0\.50?)$)(0?\.\d+|\d\d|5|\d\d?\.\d)|0\.(?!50?$)\d+"
+    r"|(.* )?(?!50(\.0)? ?%)[\d.]+ ?%"
 )
 _BOOKKEEPING = (
     r"year|month|week|weekday|day|day of week|hour|hour ending|minute|period ?(id)?|fold|window|step|horizon|lead|h"

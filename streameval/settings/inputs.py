@@ -1,5 +1,6 @@
 """Settings for reading messages and files."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -26,10 +27,11 @@ from streameval.settings.definition import (
 
 
 def _zone(text: str) -> str:
-    try:
-        return ZoneInfo(text).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"{text!r} is not a time zone such as UTC or Europe/Berlin") from None
+    # Some systems keep these beside the zones, and Polars does not know them.
+    if not text.startswith(("localtime", "posix", "right/", "Factory")):
+        with contextlib.suppress(ZoneInfoNotFoundError, ValueError, OSError):
+            return ZoneInfo(text).key
+    raise ValueError(f"{text!r} is not a time zone such as UTC or Europe/Berlin")
 
 
 def _encoding(text: str) -> str:
