@@ -10,7 +10,7 @@ import numpy as np
 from river.drift import ADWIN, PageHinkley
 
 from benchmarks.alarm_market import FAULTS, STEP, hard_markets, simulate
-from benchmarks.alarm_tables import table
+from benchmarks.harness import print_table
 from streameval.engine.alarm_runs import UNIT, blank_state
 from streameval.engine.alarm_score import SCORE_FIELDS, score_pairs
 
@@ -151,14 +151,14 @@ def lasting_faults(length=20_000):
 
 def main():
     for horizon in HORIZONS:
-        table([f"lead of {horizon}", "false alarms", *FAULTS], beside_river(horizon))
-    table(
+        print_table([f"lead of {horizon}", "false alarms", *FAULTS], beside_river(horizon))
+    print_table(
         ["`--false-alarms`", "measured, lead 1", "lead 10", "delay, flipped, lead 1", "lead 10"], by_setting()
     )
-    table(["lead", "past", "false alarms", *FAULTS], by_past())
-    table(["lead", "fault", "alarm on", "alarms per fault", "pairs to clear"], lasting_faults())
+    print_table(["lead", "past", "false alarms", *FAULTS], by_past())
+    print_table(["lead", "fault", "alarm on", "alarms per fault", "pairs to clear"], lasting_faults())
     hard = hard_markets(REPORT + 6, 100, 20_000)
-    table(
+    print_table(
         ["healthy model", "false alarms"],
         ((name, f"{false_alarm_rate(our_alarms, market):.2f}") for name, market in hard),
     )

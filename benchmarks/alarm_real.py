@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.alarm_tables import table
+from benchmarks.harness import print_table
 from streameval.batch import evaluate
 from streameval.engine.alarm import Alarm
 from streameval.engine.results import SERIES_KEY
@@ -34,7 +34,7 @@ def scored_engine(folder, case):
     files = {"file": None, "prices": folder / "aemo-prices.csv", "forecasts": folder / "aemo-forecasts.csv"}
     if market == "german":
         files = {"file": folder / "epf-germany.csv", "prices": None, "forecasts": None}
-    return evaluate(from_keywords("score", **settings), **files).engine
+    return evaluate(from_keywords("score", **settings), files, keep_engine=True).engine
 
 
 def watched_series(engine):
@@ -82,7 +82,7 @@ def row(folder, case):
 
 
 if __name__ == "__main__":
-    table(
+    print_table(
         ["data", "series watched", "their pairs", "alarms", "alarm on", "doublings found", "median delay"],
         (row(Path(sys.argv[1]), case) for case in CASES),
     )

@@ -1,6 +1,7 @@
 """What the benchmarks share: servers, probes and tables."""
 
 import contextlib
+import itertools
 import re
 import sys
 import tempfile
@@ -19,10 +20,11 @@ STREAMEVAL = str(Path(sys.executable).with_name("streameval"))
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def print_table(*rows):
-    for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]):
-        print("| " + " | ".join(map(str, row)) + " |")
-    print(flush=True)
+def print_table(heading, rows):
+    """As Markdown, each row as soon as it is measured."""
+    for row in itertools.chain([heading, ["---"] * len(heading)], rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
 
 
 def timed(work):

@@ -81,13 +81,15 @@ def row(name, market, history, scrape_pause):
 def main():
     harness.print_table(
         ("feed", "messages/s", "median", "p99", "of a core when idle"),
-        row("ticks of 10 symbols", markets.ticks(count=50_000), history=20_000, scrape_pause=0.005),
-        row(
-            "a desk of 500 symbols, from 3 million pairs on",
-            markets.desk(500, 480),
-            history=410,
-            scrape_pause=0.1,
-        ),
+        [
+            row("ticks of 10 symbols", markets.ticks(count=50_000), history=20_000, scrape_pause=0.005),
+            row(
+                "a desk of 500 symbols, from 3 million pairs on",
+                markets.desk(500, 480),
+                history=410,
+                scrape_pause=0.1,
+            ),
+        ],
     )
 
 

@@ -42,7 +42,7 @@ def main():
     messages = market.messages()
     harness.print_table(
         ("MQTT", "QoS", "messages/s", "aiomqtt alone", "our receiver, with the journal", "the rest"),
-        *(row(market, messages, protocol, qos) for protocol in ("5", "3.1.1") for qos in (0, 1)),
+        (row(market, messages, protocol, qos) for protocol in ("5", "3.1.1") for qos in (0, 1)),
     )
 
 

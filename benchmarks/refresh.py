@@ -74,18 +74,20 @@ def main():
     )
     harness.print_table(
         ("work", "series", "pairs", "a refresh", "peak memory"),
-        row("a desk of 50 symbols", DESK),
-        row("ten times the symbols", large),
-        row("the same, when 1% of them change", large, share=0.01),
-        row("ten times the window", replace(DESK, ticks=4100), windows="20,10h,10d"),
-        row("ten times the horizons", replace(DESK, steps=40), horizons=EVERY_MINUTE),
-        row("50 symbols at 10 ticks a second", TICKS, every=SECOND),
-        row(
-            "ten times the tick rate",
-            replace(TICKS, tick=SECOND // 100, ticks=60_500, issue_every=100),
-            every=SECOND,
-        ),
-        row("one more symbol, with 1,000 ticks and 100 forecasts a second", TICKS, busy, every=SECOND),
+        [
+            row("a desk of 50 symbols", DESK),
+            row("ten times the symbols", large),
+            row("the same, when 1% of them change", large, share=0.01),
+            row("ten times the window", replace(DESK, ticks=4100), windows="20,10h,10d"),
+            row("ten times the horizons", replace(DESK, steps=40), horizons=EVERY_MINUTE),
+            row("50 symbols at 10 ticks a second", TICKS, every=SECOND),
+            row(
+                "ten times the tick rate",
+                replace(TICKS, tick=SECOND // 100, ticks=60_500, issue_every=100),
+                every=SECOND,
+            ),
+            row("one more symbol, with 1,000 ticks and 100 forecasts a second", TICKS, busy, every=SECOND),
+        ],
     )
 
 

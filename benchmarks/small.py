@@ -41,7 +41,7 @@ def main():
         seconds["restart to ready, with a session of 10 symbols"] = sorted(start() for _ in range(3))[1]
         seconds["its `/api/scores`, the first time"] = timed(daemon.scores)[0]
     harness.print_table(
-        ("work", "time"), *((name, f"{taken * 1e3:,.0f} ms") for name, taken in seconds.items())
+        ("work", "time"), ((name, f"{taken * 1e3:,.0f} ms") for name, taken in seconds.items())
     )
 
 

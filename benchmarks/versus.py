@@ -123,7 +123,7 @@ def score():
 
 def main(names=()):
     works = [work for work in (desk, ticks, batches, scrape, score) if not names or work.__name__ in names]
-    harness.print_table(("work", "baseline", "streameval", "ratio"), *(work() for work in works))
+    harness.print_table(("work", "baseline", "streameval", "ratio"), (work() for work in works))
 
 
 if __name__ == "__main__":

@@ -1,53 +1,118 @@
 """Scoring recorded data, for the `score` command and for Python."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields, replace
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from streameval.engine.arrays import FOREVER, offsets
 from streameval.engine.core import Engine
 from streameval.engine.refusals import RefusalLog
+from streameval.engine.results import Account
 from streameval.engine.rules import Rules
+from streameval.errors import UserError
 from streameval.inputs.files import read_inputs
+from streameval.inputs.records import Batch
 from streameval.outputs.account import Note, explain
 from streameval.settings import Settings, from_keywords
 from streameval.settings.definition import SCORE
+from streameval.settings.scoring import EngineLimits
 
-STAGES = ("Reading", "Pairing", "Computing figures")
+# Symbols are independent, so a large input is scored in parts: on every core, and in memory that is reused.
+_PART_ROWS = 300_000
+_MOST_PARTS = 100
+_NO_LIMITS: dict[str, Any] = {field.name: FOREVER for field in fields(EngineLimits)}
 
 
 @dataclass(frozen=True)
 class Scored:
-    engine: Engine
     scores: pl.DataFrame
+    episodes: pl.DataFrame
     notes: list[Note]
+    engine: Engine | None
+
+
+@dataclass(frozen=True)
+class _Part:
+    scores: pl.DataFrame
+    episodes: pl.DataFrame
+    account: Account
+    uncommon: int
+    engine: Engine | None
 
 
 def evaluate(
     settings: Settings,
+    inputs: Mapping[str, Any],
     *,
-    file: Any,
-    prices: Any,
-    forecasts: Any,
-    begin: Callable[[str], None] = lambda stage: None,
+    keep_engine: bool = False,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Scored:
-    """`begin` is told of each of the `STAGES`."""
-    reading, pairing, computing = STAGES
-    begin(reading)
-    batch = read_inputs(settings, file=file, prices=prices, forecasts=forecasts)
-    begin(pairing)
-    engine, refusals = Engine(Rules.of(settings)), RefusalLog()
-    refusals.add([*batch.refusals, *engine.ingest(batch.prices, batch.forecasts)])
+    """`inputs` are the arguments of `read_inputs`. With `keep_engine`, one engine holds all the pairs."""
+    batch = read_inputs(settings, **inputs)
+    # The engine's limits refuse single records, which would leave figures for some of a file. Ours refuse it whole.
+    rules = replace(Rules.of(settings), **_NO_LIMITS)
+
+    def score_part(frames: Callable[[], list[pl.DataFrame]]) -> _Part:
+        engine = Engine(rules)
+        prices, forecasts = frames()
+        engine.ingest(prices, forecasts)
+        uncommon = engine.keep_common_targets() if settings.common_targets else 0
+        return _Part(
+            engine.scores(), engine.episodes(), engine.account(), uncommon, engine if keep_engine else None
+        )
+
+    splits, parts = _split(batch, settings, 1 if keep_engine else _MOST_PARTS), []
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        for part in threads.map(score_part, splits):
+            parts.append(part)
+            progress(len(parts), len(splits))
+    scores = pl.concat(part.scores for part in parts)
+    _check_limit(scores.height // len(settings.windows), "series", settings.max_series)
+
     notes = [Note(text) for text in batch.notes]
     if batch.filtered:
         notes.append(Note(f"{batch.filtered:,} left out by --price-where or --forecast-where."))
     if settings.common_targets:
-        dropped = engine.keep_common_targets()
-        notes.append(Note(f"{dropped:,} pairs left out by --common-targets; fewer --horizons share more."))
-    begin(computing)
-    return Scored(engine, engine.scores(), notes + explain(engine.results().account, refusals))
+        uncommon = sum(part.uncommon for part in parts)
+        notes.append(Note(f"{uncommon:,} pairs left out by --common-targets; fewer --horizons share more."))
+    refusals = RefusalLog()
+    refusals.add(batch.refusals)
+    notes += explain(reduce(add, (part.account for part in parts)), refusals)
+    return Scored(scores, pl.concat(part.episodes for part in parts), notes, parts[0].engine)
+
+
+def _check_limit(count: int, what: str, limit: int) -> None:
+    if count > limit:
+        raise UserError(f"the input has {count:,} {what}, and the limit is {limit:,}; raise --max-{what}")
+
+
+def _split(batch: Batch, settings: Settings, most: int) -> list[Callable[[], list[pl.DataFrame]]]:
+    """Runs of symbols in alphabetical order. Each part's prices and forecasts are made when they are asked for."""
+    frames = [batch.prices, batch.forecasts]
+    sizes = pl.concat(
+        frame["symbol"].value_counts().cast({"symbol": pl.String, "count": pl.Int64}) for frame in frames
+    )
+    sizes = sizes.group_by("symbol").sum().sort("symbol")
+    _check_limit(sizes.height, "symbols", settings.max_symbols)
+    counts = sizes["count"].to_numpy()
+    part_of = (offsets(counts) // max(_PART_ROWS, counts.sum() // most + 1)).astype(np.uint8)
+    if not part_of.any():
+        return [lambda: frames]
+    labels = [
+        part_of[frame["symbol"].cast(pl.Enum(sizes["symbol"])).to_physical().to_numpy()] for frame in frames
+    ]
+
+    def take(part: int) -> list[pl.DataFrame]:
+        return [frame.filter(label == part) for frame, label in zip(frames, labels, strict=True)]
+
+    return [partial(take, part) for part in np.unique(part_of)]
 
 
 def score(prices: Any, forecasts: Any = None, **settings: object) -> pl.DataFrame:
@@ -58,13 +123,8 @@ def score(prices: Any, forecasts: Any = None, **settings: object) -> pl.DataFram
 
     A bad setting or file raises ValueError. Refused records, and signs of misread input, give a UserWarning.
     """
-    alone = forecasts is None
-    scored = evaluate(
-        from_keywords(SCORE, **settings),
-        file=prices if alone else None,
-        prices=None if alone else prices,
-        forecasts=forecasts,
-    )
+    inputs = {"file": prices} if forecasts is None else {"prices": prices, "forecasts": forecasts}
+    scored = evaluate(from_keywords(SCORE, **settings), inputs)
     for note in scored.notes:
         if note.warning or scored.scores.is_empty():
             warnings.warn(note.text, stacklevel=2)

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import polars as pl
 
-from streameval.batch import STAGES, evaluate
+from streameval.batch import evaluate
 from streameval.errors import UserError
 from streameval.outputs.formats import printable, to_json
 from streameval.outputs.spreadsheet import to_csv
@@ -21,8 +21,8 @@ def run_score(
     for flag, path in (("--html", html), ("--alarms", alarms)):
         if path and path.resolve() in [source.resolve() for source in inputs.values() if source]:
             raise UserError(f"{flag} {path} would overwrite an input")
-    with _progress() as begin:
-        scored = evaluate(settings, begin=begin, **inputs)
+    with _progress() as progress:
+        scored = evaluate(settings, inputs, keep_engine=bool(html), progress=progress)
     for note in scored.notes:
         click.secho(printable(note.text), err=True, fg="yellow" if note.warning else None)
     if scored.scores.is_empty():
@@ -40,8 +40,8 @@ def run_score(
     try:
         if alarms:
             time = pl.Datetime("us", "UTC")
-            alarms.write_bytes(to_csv(scored.engine.episodes().cast({"start": time, "end": time})))
-        if html:
+            alarms.write_bytes(to_csv(scored.episodes.cast({"start": time, "end": time})))
+        if html and scored.engine:
             from streameval.outputs.page.report import write_report
 
             write_report(html, scored.engine, scored.notes)
@@ -51,9 +51,9 @@ def run_score(
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
+def _progress() -> Iterator[Callable[[int, int], None]]:
     if not sys.stderr.isatty():
-        yield lambda stage: None
+        yield lambda done, total: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
@@ -61,5 +61,5 @@ def _progress() -> Iterator[Callable[[str], None]]:
     with Progress(
         "{task.description}", BarColumn(), TimeElapsedColumn(), console=Console(stderr=True), transient=True
     ) as bar:
-        task = bar.add_task("", total=len(STAGES))
-        yield lambda stage: bar.update(task, description=stage, completed=STAGES.index(stage))
+        task = bar.add_task("Scoring", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

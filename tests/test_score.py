@@ -13,6 +13,8 @@ import polars as pl
 import pytest
 
 import streameval
+from streameval import batch
+from streameval.settings import from_keywords
 from tests.compare import assert_same_scores
 from tests.needs import shared_data
 
@@ -97,7 +99,7 @@ def test_a_terminal_gets_a_progress_bar(market, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TERM", "xterm")
         score(FILES, tmp_path, stdout=subprocess.DEVNULL, stderr=terminal)
-    assert b"Computing figures" in os.read(screen, 65536)
+    assert b"Scoring" in os.read(screen, 65536)
 
 
 def test_alarms_on_history(market, tmp_path):
@@ -149,3 +151,21 @@ def test_a_mistake_is_one_line_and_status_2(market, tmp_path, arguments, named):
     done = score(arguments, tmp_path)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert named in done.stderr
+
+
+def test_a_large_input_is_split_by_symbol_to_no_effect(market, monkeypatch):
+    inputs = {
+        kind: pl.concat(frame[skip:].with_columns(symbol=pl.lit(name)) for skip, name in enumerate("CAEB"))
+        for kind, frame in zip(("prices", "forecasts"), market, strict=True)
+    }
+    whole = batch.evaluate(from_keywords("score"), inputs)
+    monkeypatch.setattr(batch, "_PART_ROWS", 5000)
+    steps = []
+    split = batch.evaluate(from_keywords("score"), inputs, progress=lambda *step: steps.append(step))
+    assert steps[-1] == (3, 3)
+    assert_same_scores(split.scores.to_dicts(), whole.scores.to_dicts())
+    assert split.scores["symbol"].equals(whole.scores["symbol"])
+    assert (split.notes, split.episodes.rows()) == (whole.notes, whole.episodes.rows())
+    for limit in ("symbols", "series"):
+        with pytest.raises(ValueError, match=f"--max-{limit}"):
+            streameval.score(**inputs, **{f"max_{limit}": 3})

@@ -108,7 +108,10 @@ def factorize(values: pl.Series) -> tuple[Ints, list[Any]]:
     """The distinct values in order of first appearance, and each row's index among them."""
     distinct = values.unique(maintain_order=True)
     if values.dtype == pl.String:
-        codes = values.cast(pl.Enum(distinct)).to_physical()
-    else:
-        codes = values.to_physical().replace_strict(distinct.to_physical(), np.arange(len(distinct)))
-    return codes.to_numpy().astype(np.int64, copy=False), distinct.to_list()
+        return values.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64), distinct.to_list()
+    numbers, index = distinct.to_physical().to_numpy(), np.arange(len(distinct))
+    if numbers.max(initial=0) > len(values) + PIECE:
+        return values.to_physical().replace_strict(numbers, index).to_numpy(), distinct.to_list()
+    table = np.zeros(int(numbers.max(initial=0)) + 1, dtype=np.int64)
+    table[numbers] = index
+    return table.take(values.to_physical().to_numpy()), distinct.to_list()

@@ -26,7 +26,7 @@ from streameval.engine.alarm import Alarm
 from streameval.engine.arrays import FOREVER, NEVER, NO_ISSUE, Ints, Rows, pieces, run_ends, runs, totals
 from streameval.engine.figures import FIGURES
 from streameval.engine.refusals import Refusal
-from streameval.engine.results import Results
+from streameval.engine.results import Account, Results
 from streameval.engine.rules import Rules
 from streameval.engine.scoreboard import SIGNIFICANCE, Scoreboard, measure_figures, measure_significance
 from streameval.engine.state import State
@@ -146,6 +146,9 @@ class Engine:
     def scores(self) -> pl.DataFrame:
         """The figures, and beside them whether the model beats its benchmark by more than luck."""
         return self._summary.scores(self._figures, self._significance)
+
+    def account(self) -> Account:
+        return self._summary.account()
 
     def episodes(self) -> pl.DataFrame:
         """When the alarm was on: symbol, model, horizon, start, and end, which is null while it lasts."""

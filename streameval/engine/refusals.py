@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["price", "forecast"]
+KINDS: tuple[Kind, ...] = ("price", "forecast")
 
 
 @dataclass(frozen=True, slots=True)

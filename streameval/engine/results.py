@@ -1,5 +1,6 @@
 """What the engine hands out after a refresh. It never changes afterwards, so any thread may read it."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import polars as pl
@@ -14,15 +15,19 @@ ROW_KEY = [*SERIES_KEY, "window"]
 class Account:
     """Where the accepted records went. Counts run from the first start on a state folder."""
 
-    accepted: dict[Kind, int]  # replacements too
-    replaced: dict[Kind, int]
+    accepted: Counter[Kind]  # replacements too
+    replaced: Counter[Kind]
     pending: int  # forecasts whose target the prices have not reached
     unmatched: int  # forecasts whose target the prices passed with no actual
     held: int  # prices stamped in the future
-    stray_leads: list[tuple[int, int]]  # the commonest leads that no horizon takes, with their counts
-    copied_share: float  # of the pairs made, those whose forecast equals its actual
-    unmoved_share: float  # and those whose actual is the very price that was their base
+    stray_leads: Counter[int]  # the commonest leads that no horizon takes
+    pairs_made: int  # those made again after a late record too
+    copied: int  # of them, those whose forecast equals its actual
+    unmoved: int  # and those whose actual is the very price that was their base
     rows: int  # prices and pairs in memory
+
+    def __add__(self, other: "Account") -> "Account":
+        return Account(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,17 @@
 """The state in users' terms: frames with names in place of numbers."""
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
 from streameval.engine import cadence
 from streameval.engine.alarm import Alarm
 from streameval.engine.arrays import NEVER, NO_ISSUE
-from streameval.engine.refusals import Kind
+from streameval.engine.refusals import KINDS
 from streameval.engine.results import SERIES_KEY, Account, Results
 from streameval.engine.scoreboard import Scoreboard
 from streameval.engine.state import State
-
-_KINDS: tuple[Kind, ...] = ("price", "forecast")
 
 
 class Summary:
@@ -70,20 +70,21 @@ class Summary:
                 pl.col("last_issued").replace([NEVER, NO_ISSUE], None)
             ),
             models=_beside(self._models, state.models.columns),
-            account=self._account(),
+            account=self.account(),
         )
 
-    def _account(self) -> Account:
+    def account(self) -> Account:
         state, totals = self._state, self._state.totals
         return Account(
-            accepted={kind: totals[f"accepted_{kind}"] for kind in _KINDS},
-            replaced={kind: totals[f"replaced_{kind}"] for kind in _KINDS},
+            accepted=Counter({kind: totals[f"accepted_{kind}"] for kind in KINDS}),
+            replaced=Counter({kind: totals[f"replaced_{kind}"] for kind in KINDS}),
             pending=int(state.symbols["pending"].sum()),
             unmatched=int(state.symbols["unmatched"].sum()),
             held=int(state.held.length.sum()),
-            stray_leads=sorted(state.stray_leads.items(), key=lambda item: (-item[1], item[0]))[:3],
-            copied_share=totals["copied"] / max(totals["pairs"], 1),
-            unmoved_share=totals["unmoved"] / max(totals["pairs"], 1),
+            stray_leads=state.stray_leads.copy(),
+            pairs_made=totals["pairs"],
+            copied=totals["copied"],
+            unmoved=totals["unmoved"],
             rows=int(state.stored_rows().sum()),
         )
 

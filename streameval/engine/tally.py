@@ -37,22 +37,14 @@ def settle(state: State, changed_from: Ints, old_clock: Ints) -> None:
 
 def add(state: State, symbols: Ints, targets: Ints) -> None:
     """Count forecasts that replace none."""
-    clock = state.symbols["clock"]
-    waits = targets > clock[symbols]
-    state.symbols["pending"][:] += totals(symbols[waits], len(clock))
-    due = np.flatnonzero(~waits)
-    unmatched = due[prices.actual_position(state, symbols[due], targets[due]) < 0]
-    state.symbols["unmatched"][:] += totals(symbols[unmatched], len(clock))
-    waits[unmatched] = True
-    state.symbols["matched"][:] += totals(symbols[~waits], len(clock))
-    if waits.any():
-        counted = (
-            pl.DataFrame({"owner": symbols[waits], "target": targets[waits]}).group_by(pl.all()).len("count")
-        )
-        rows = Rows(
-            {column.name: column.to_numpy() for column in counted.cast(pl.Int64).sort("owner", "target")}
-        )
-        owners, cut, rows = state.waiting.merge(rows)
+    counted = pl.DataFrame({"owner": symbols, "target": targets}).group_by(pl.all()).len("count")
+    rows = Rows({column.name: column.to_numpy() for column in counted.cast(pl.Int64).sort("owner", "target")})
+    pending = rows["target"] > state.symbols["clock"][rows["owner"]]
+    matched = ~pending & (prices.actual_position(state, rows["owner"], rows["target"]) >= 0)
+    for name, which in (("pending", pending), ("matched", matched), ("unmatched", ~pending & ~matched)):
+        np.add.at(state.symbols[name], rows["owner"][which], rows["count"][which])
+    if not matched.all():
+        owners, cut, rows = state.waiting.merge(rows.at(~matched))
         starts, _ = runs(rows["owner"], rows["target"])
         state.waiting.write(owners, cut, Rows(rows.at(starts), count=np.add.reduceat(rows["count"], starts)))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from streameval.engine.durations import format_duration
-from streameval.engine.refusals import RefusalLog
+from streameval.engine.refusals import KINDS, RefusalLog
 from streameval.engine.results import Account
 
 _BARS_AT_OPEN = "If the prices are bars stamped at their open, set --price-shift to a bar's length"
@@ -25,7 +25,7 @@ def explain(account: Account, refusals: RefusalLog) -> list[Note]:
 
 
 def _notes(account: Account, refusals: RefusalLog) -> Iterator[Note]:
-    accepted = " and ".join(_counted(count, kind) for kind, count in account.accepted.items())
+    accepted = " and ".join(_counted(account.accepted[kind], kind) for kind in KINDS)
     yield Note(f"{accepted} accepted.")
     for kind, count in account.replaced.items():
         if count:
@@ -58,18 +58,19 @@ def _notes(account: Account, refusals: RefusalLog) -> Iterator[Note]:
             warning=True,
         )
     if account.stray_leads:
-        leads = ", ".join(f"{format_duration(lead)} ({count:,})" for lead, count in account.stray_leads)
+        commonest = sorted(account.stray_leads.items(), key=lambda item: (-item[1], item[0]))[:3]
+        leads = ", ".join(f"{format_duration(lead)} ({count:,})" for lead, count in commonest)
         yield Note(
             f"The commonest leads that no horizon takes: {leads}. To score them apart, add them to --horizons."
         )
-    if account.copied_share > 0.5:
+    if 2 * account.copied > account.pairs_made:
         yield Note(
-            f"{account.copied_share:.0%} of the forecasts equal their actual, so the model may have seen it. "
+            f"{account.copied / account.pairs_made:.0%} of the forecasts equal their actual, so the model may have seen it. "
             f"{_BARS_AT_OPEN}.",
             warning=True,
         )
-    if account.unmoved_share > 0.5:
+    if 2 * account.unmoved > account.pairs_made:
         yield Note(
-            f"{account.unmoved_share:.0%} of the actuals are the very price that was known at issue. {_BARS_AT_OPEN}.",
+            f"{account.unmoved / account.pairs_made:.0%} of the actuals are the very price that was known at issue. {_BARS_AT_OPEN}.",
             warning=True,
         )

@@ -34,10 +34,14 @@ def print_table(scores: pl.DataFrame, console: Console) -> None:
     console.print(Segments(segments), crop=False, soft_wrap=True, end="")
 
 
-def _cells(row: dict[str, Any]) -> list[Any]:
+def _cells(row: dict[str, Any]) -> list[Cell]:
     names: list[Cell] = [(printable(row[name]), None) for name in ROW_KEY]
     figures = [(display(figure, row[figure.key]), _style(figure, row)) for figure in _SHOWN]
-    return [*names, *figures, ("–" if row["dm_p_value"] is None else f"{row['dm_p_value']:.3f}", None)]
+    return [*names, *figures, (_p_value(row["dm_p_value"]), None)]
+
+
+def _p_value(value: float | None) -> str:
+    return "–" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def _style(figure: Figure, row: dict[str, Any]) -> Style | None:
