@@ -118,7 +118,7 @@ async def _open(
 def _persistence(settings: Settings, protocol: str) -> dict[str, Any]:
     if protocol != "5":
         return {"clean_session": False}
-    properties = Properties(PacketTypes.CONNECT)
+    properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
     properties.SessionExpiryInterval = SESSION_EXPIRY_SECONDS
     # Mosquitto drops what does not fit in flight or in its queue of 1,000, so a burst has to fit in flight.
     properties.ReceiveMaximum = 65535

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import aiomqtt
@@ -110,12 +110,11 @@ class Session:
 
     async def _refused(self, client: broker.Client, wanted: list[tuple[str, int]]) -> list[tuple[str, int]]:
         refused = []
-        answers = await client.subscribe(wanted, timeout=_SUBSCRIBE_SECONDS)
+        answers: Sequence[Any] = await client.subscribe(wanted, timeout=_SUBSCRIBE_SECONDS)
         for (topic, qos), answer in zip(wanted, answers, strict=True):
-            granted = answer if isinstance(answer, int) else answer.value
-            if granted >= 0x80:
+            if answer.is_failure:
                 refused.append((topic, qos))
-            elif granted < qos:
+            elif answer.value < qos:
                 self._warn(f"{client.address} grants only QoS 0 on {topic}, so it keeps no backlog")
         return refused
 

@@ -122,6 +122,7 @@ def test_after_a_crash_the_journal_is_read_under_the_settings_that_it_came_under
         )
         assert_scored(daemon, FEED, windows="7,1m")
     assert "the settings have changed: --price-topic, --price-fields, --windows" in daemon.log()
+    assert "--price-topic, --price-fields: for new messages only" in daemon.log()
     # Had the old subscription stayed in the session, this message would be refused.
     mosquitto.publish([FEED[0], FEED[-1]])
     assert daemon.settled(messages=HALF + len(FEED) + 1).value("refused_total") is None
