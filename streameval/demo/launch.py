@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import shlex
+import signal
 import sys
 import tempfile
 import time
@@ -31,29 +32,33 @@ def run(settings: Settings) -> int:
 
 async def _demo(settings: Settings) -> None:
     stop = service.stop_on_signals()
+    # A closed terminal should leave no state folder behind either.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, stop.set)
     async with embedded_broker(settings.broker_port) as port:
         # This broker never answers MQTT 5, so trying it first would cost a time-out.
         settings = dataclasses.replace(settings, broker=f"mqtt://{HOST}:{port}", protocol="3.1.1")
         page: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        market = asyncio.create_task(_open_market(settings, port, page))
+        market = asyncio.create_task(_open_market(settings, port, page, stop))
         market.add_done_callback(lambda _: stop.set())
         try:
             await service.serve(settings, stop, started=page.set_result)
         finally:
+            # Both, since Python 3.11 loses a cancellation that meets the reply to a publish.
+            stop.set()
             market.cancel()
             await asyncio.wait([market])
         if not market.cancelled():
             market.result()
 
 
-async def _open_market(settings: Settings, port: int, page: asyncio.Future[str]) -> None:
+async def _open_market(settings: Settings, port: int, page: asyncio.Future[str], stop: asyncio.Event) -> None:
     url = await page
     start = (int(time.time()) - HISTORY_SECONDS) * SECOND
     market = Market(start, breaks_after=HISTORY_SECONDS + HEALTHY_SECONDS)
     async with broker.connect(settings) as client:
         await _catch_up(client, settings, market)
         print(_welcome(settings, url, port), flush=True)
-        while True:
+        while not stop.is_set():
             await asyncio.sleep(min(market.next_time / SECOND - time.time(), 1))
             await _catch_up(client, settings, market)
 

@@ -25,7 +25,7 @@ class Instrument:
 @dataclass(frozen=True)
 class Model:
     name: str
-    noise: float  # in usual moves over the forecast's lead
+    noise: float  # as a share of the move to be foreseen
     delay: int = 0  # seconds
     breaks: bool = False
 
@@ -34,14 +34,14 @@ class Model:
 INSTRUMENTS = (
     Instrument("SIM-POWER", level=25, move=4, decimals=2),  # often below zero
     Instrument("SIM-STOCK", level=100, move=0.06, decimals=2),
-    Instrument("SIM-FX", level=1.08, move=0.0001, decimals=5),
+    Instrument("SIM-FX", level=150, move=0.02, decimals=3),
     Instrument("SIM-COIN", level=64_000, move=15, decimals=1),
 )
 MODELS = (
-    Model("sharp", noise=0.35),
-    Model("rough", noise=1.2),
+    Model("sharp", noise=0.45),
+    Model("rough", noise=1.5),
     Model("late", noise=0.2, delay=3),
-    Model("fragile", noise=0.5, breaks=True),
+    Model("fragile", noise=0.7, breaks=True),
 )
 _BROKEN_BIAS = 5  # in usual moves
 _FREQUENCIES = 2 * np.pi / np.geomspace(3.1, 900, 48)
@@ -50,7 +50,7 @@ _AMPLITUDES = _FREQUENCIES**-0.5 * (1 + 1.5 * np.exp(-(np.log(_FREQUENCIES * 28 
 
 
 def _usual_move(seconds: NDArray[np.int64]) -> NDArray[np.float64]:
-    return np.sqrt((1 - np.cos(np.outer(seconds, _FREQUENCIES))) @ _AMPLITUDES**2)  # type: ignore[no-any-return]
+    return np.asarray(np.sqrt((1 - np.cos(np.outer(seconds, _FREQUENCIES))) @ _AMPLITUDES**2))
 
 
 class Market:
@@ -75,14 +75,16 @@ class Market:
         shocks = self._random.standard_normal((seconds, len(INSTRUMENTS), len(MODELS), len(LEADS)))
         issued = np.repeat(now, len(LEADS))
         target = issued + np.tile(LEADS, seconds)
-        spread = _usual_move(target - issued)
+        usual = np.tile(_usual_move(LEADS), seconds)
         prices, forecasts = [], []
         for i, instrument in enumerate(INSTRUMENTS):
             price = _quote(instrument, self._waves(i, now))
             prices.append({"symbol": instrument.symbol, "time": self._time(now), "price": price})
+            # Errors grow with the move to be foreseen. Else a healthy model would fall behind in every lull.
+            spread = np.hypot(self._waves(i, target) - self._waves(i, issued), usual / 4)
             for m, model in enumerate(MODELS):
                 bias = _BROKEN_BIAS * (model.breaks & (issued >= self._breaks_after))
-                error = spread * (model.noise * shocks[:, i, m].ravel() + bias)
+                error = spread * model.noise * shocks[:, i, m].ravel() + usual * bias
                 forecasts.append(
                     {
                         "symbol": instrument.symbol,
@@ -98,7 +100,9 @@ class Market:
         return self._start + seconds * SECOND
 
     def _waves(self, instrument: int, seconds: NDArray[np.int64]) -> NDArray[np.float64]:
-        return np.sin(np.outer(seconds, _FREQUENCIES) + self._phases[instrument]) @ _AMPLITUDES  # type: ignore[no-any-return]
+        distinct, places = np.unique(seconds, return_inverse=True)
+        heights = np.sin(np.outer(distinct, _FREQUENCIES) + self._phases[instrument]) * _AMPLITUDES
+        return np.asarray(heights.sum(axis=1)[places])
 
 
 def _quote(instrument: Instrument, waves: NDArray[np.float64]) -> NDArray[np.float64]:

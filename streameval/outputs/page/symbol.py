@@ -44,7 +44,7 @@ def symbol_view(
             {
                 "name": name,
                 **_curve(own, "value", query, points),
-                "turns": _turns(own, query, rules, points // 4),
+                "turns": _turns(own, query, rules, points // 2),
                 "worst": _worst(own),
                 "episodes": columns(episodes.filter(model=name).select(milliseconds("start", "end"))),
                 **_significance(own),

@@ -35,14 +35,13 @@ function within({ time, value }, start, end) {
 
 function turnTraces(turns, modelInk, x, y) {
   const joined = turns.filter((turn) => turn.partner_time !== null);
-  const ink = (turn) => (turn.actual ? colour("text") : modelInk);
   const links = {
     x: joined.flatMap((turn) => [x(turn.time), x(turn.partner_time), null]),
     y: joined.flatMap((turn) => [y(turn.value), y(turn.partner_value), null]),
     mode: "lines",
     line: { color: colour("muted"), width: 1.2, dash: "2px,2px" },
   };
-  const marks = [true, false].map((actual) => {
+  const marks = [false, true].map((actual) => {
     const own = turns.filter((turn) => turn.actual === actual);
     return {
       x: own.map((turn) => x(turn.time)),
@@ -50,9 +49,9 @@ function turnTraces(turns, modelInk, x, y) {
       mode: "markers",
       marker: {
         symbol: own.map((turn) => (turn.peak ? "triangle-up" : "triangle-down")),
-        size: 9,
-        color: actual ? ink({ actual }) : colour("card"),
-        line: { color: ink({ actual }), width: 1.4 },
+        size: actual ? 9 : 10,
+        color: colour(actual ? "text" : "card"),
+        line: { color: modelInk, width: actual ? 0 : 1.5 },
       },
     };
   });
@@ -70,7 +69,7 @@ function alarmShapes(curves, [start, end], x) {
       if (!curve.chosen) return { ...band, y0: 0.99 - lane * 0.014, y1: 1 - lane * 0.014, fillcolor: curve.line.color };
       const wide = x1 - x0 > (x(end) - x(start)) / 16;
       const label = { text: wide ? "▲ alarm" : "▲", textposition: "top left", font: { color: colour("bad") } };
-      return { ...band, y0: 0, y1: 1, fillcolor: colour("bad-wash"), label };
+      return { ...band, y0: 0, y1: 1, fillcolor: colour("alarm"), label };
     }),
   );
 }
@@ -106,7 +105,7 @@ function drawChart(summary, view, data) {
       mode: sizes.some(Boolean) ? "lines+markers" : "lines",
       marker: { size: sizes, opacity: 1, line: { width: 0 } },
       line: dense ? { ...curve.line, width: curve.line.width / 2, dash: "solid" } : curve.line,
-      opacity: depth(curve) ? 1 : 0.55,
+      opacity: !curve.model || (curve.chosen && !dense) ? 1 : 0.7,
       hoverinfo: "none",
     };
   });
@@ -122,7 +121,7 @@ function drawChart(summary, view, data) {
     return { type: "line", yref: "paper", x0: middle, x1: middle, y0: 0, y1: 1, line: { color: colour("muted"), width: 1, dash: "4px,4px" } };
   });
   const layout = baseLayout(node);
-  const ticks = timeline.ticks(...range, Math.max(node.clientWidth / 110, 3), summary.timezone);
+  const ticks = timeline.ticks(...range, Math.max(node.clientWidth / 100, 3), summary.timezone);
   const spike = { showspikes: true, spikemode: "across", spikethickness: -2, spikedash: "solid", spikecolor: colour("muted") };
   Plotly.react(
     node,
@@ -145,8 +144,9 @@ function drawChart(summary, view, data) {
   const thinned = all.some((curve) => (curve.model ?? data.actual).thinned);
   const remarks = [
     `Times in ${summary.timezone}.`,
-    marked && "▲▼ the actual's turns, △▽ the model's, each joined to its partner.",
+    marked && "Turns: ▲▼ actual, △▽ forecast, joined to partners.",
     crowded && chartOptions.turns && (turns || source.live ? "Zoom in to see turning points." : "Too many turning points to include."),
+    curves.some((curve) => !curve.chosen && alarmShapes([curve], range, x).length) && "Strips at the top are other models' alarms.",
     folds.length > 0 && `${counted(folds.length, "gap")} folded.`,
     scale.compressed && "The scale is compressed to fit spikes.",
     thinned && `Thinned, keeping highs and lows${source.live ? "; zoom in for every pair" : ""}.`,

@@ -40,10 +40,9 @@ function drawFeed({ feed, account, notes, refusals = [], omissions = [] }) {
   const rate = (perSecond) => (perSecond >= 10 ? fixed(perSecond, 0) : significant(perSecond, 2));
   const facts = [
     ...(feed ? [["Messages/s", rate(feed.message_rate)], ["Records/s", rate(feed.record_rate)], ["Backlog", fixed(feed.backlog, 0)]] : []),
-    ["Prices", fixed(account.accepted.price ?? 0, 0)],
-    ["Forecasts", fixed(account.accepted.forecast ?? 0, 0)],
     ["Pending", fixed(account.pending, 0)],
     ["Unmatched", fixed(account.unmatched, 0)],
+    ...(feed ? [["Held", fixed(account.held, 0)]] : []),
   ];
   const remark = (text, warning) => el("li", { class: classes({ warning }) }, text);
   fill(

@@ -13,14 +13,22 @@ function fixed(value, decimals) {
 }
 
 // How many decimals show `digits` digits of a number of this size.
-const decimalsFor = (size, digits) => (size ? Math.min(Math.max(digits - 1 - Math.floor(Math.log10(Math.abs(size))), 0), 12) : 0);
-const significant = (value, digits) => fixed(value, decimalsFor(value, digits));
+function decimalsFor(size, digits) {
+  return size ? Math.min(Math.max(digits - 1 - Math.floor(Math.log10(Math.abs(size))), 0), 18) : 0;
+}
+
+function significant(value, digits, leastDecimals = 0) {
+  const size = Math.abs(value);
+  if (size && (size < 1e-6 || size >= 1e9)) return value.toExponential(digits - 1);
+  return fixed(value, Math.max(decimalsFor(size, digits), size < 1000 ? leastDecimals : 0));
+}
+
 const counted = (count, one, many = `${one}s`) => `${fixed(count, 0)} ${count === 1 ? one : many}`;
 
 function figureText(figure, value) {
   if (value === null) return NONE;
-  if (figure.unit === "share") return `${fixed(value * 100, value >= 10 ? 0 : value > 0 && value < 0.01 ? decimalsFor(value * 100, 2) : 1)}%`;
-  return figure.unit === "price" ? significant(value, 3) : fixed(value, 2);
+  if (figure.unit === "share") return `${significant(value * 100, 2, 1)}%`;
+  return significant(value, 3, 2);
 }
 
 const zoneFormats = new Map();

@@ -2,6 +2,7 @@
 "use strict";
 
 const REFRESH_MS = 2000;
+const SHORT_TABLE = 8; // rows; the room left under them goes to the chart
 const askedInUrl = () => Object.fromEntries([...new URLSearchParams(location.search)].filter(([, value]) => value));
 
 let asked = askedInUrl();
@@ -59,6 +60,7 @@ function draw(loaded) {
   byId("series").hidden = summary.series === 0;
   byId("symbol").hidden = summary.series === 0 || !view.symbol;
   byId("feed").hidden = false;
+  document.body.classList.toggle("short", rows.length <= SHORT_TABLE);
   drawStatus(summary, null);
   drawFeed(summary);
   if (summary.series === 0) return drawWelcome(summary);

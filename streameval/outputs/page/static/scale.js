@@ -19,8 +19,9 @@ function priceScale(values, mayCompress, most) {
   const ticks = new Map();
   for (let count = 0; count <= most; count++) {
     const at = range[0] + count * room;
-    const step = roundAbove(compressed ? (value(at + room / 2) - value(at - room / 2)) / 3 : room);
-    const tick = Math.round(value(at) / step) * step;
+    const [below, above] = [value(at - room / 2), value(at + room / 2)];
+    const step = roundAbove(compressed ? (above - below) / 3 : room);
+    const tick = below <= 0 && above > 0 ? 0 : Math.round(value(at) / step) * step;
     ticks.set(place(tick), fixed(tick, decimalsFor(step, 1)));
   }
   return {
@@ -28,8 +29,15 @@ function priceScale(values, mayCompress, most) {
     compressed,
     place: (price) => (price === null ? null : place(price)),
     axis: { range, tickvals: [...ticks.keys()], ticktext: [...ticks.values()] },
-    decimals: decimalsFor(bulk || height, 4),
+    decimals: neededDecimals(sorted, Math.max(decimalsFor(bulk || height, 4), 2)),
   };
+}
+
+// No more than the prices are quoted with.
+function neededDecimals(values, most) {
+  let decimals = 0;
+  while (decimals < most && values.some((value) => Number(value.toFixed(decimals)) !== value)) decimals++;
+  return decimals;
 }
 
 function roundAbove(size) {

@@ -22,7 +22,8 @@ function arrange(rows, view) {
 function figureValue(summary, figure, row) {
   const count = figure.rests_on && row[figure.key] !== null ? row[figure.rests_on] : Infinity;
   const text = figureText(figure, row[figure.key]);
-  if (count >= summary.few) return el("span", {}, text);
+  const tone = figure.key === "relative_mae" && row.relative_mae !== null && classes({ good: row.relative_mae < 1, bad: row.relative_mae > 1 });
+  if (count >= summary.few) return el("span", { class: tone }, text);
   return el("span", { class: "few", title: `Rests on only ${count} ${figure.rests_on}` }, text);
 }
 
@@ -40,7 +41,7 @@ function sortHeading(view, key, title, help, numeric) {
   return el(
     "th",
     { scope: "col", class: classes({ number: numeric }), "aria-sort": order },
-    link(view, `sort ${key}`, change, { title: help }, title, arrow),
+    link(view, `sort ${key}`, change, { title: help }, title.replace("-", "\u2011"), arrow),
   );
 }
 
@@ -86,7 +87,7 @@ function drawTable(summary, view, rows, missing) {
   const range = rows.length > PAGE_ROWS ? `${fixed(start + 1, 0)}–${fixed(start + shown.length, 0)} of ` : "";
   fill(
     byId("pager"),
-    el("span", { class: "aside" }, `${range}${fixed(rows.length, 0)} series`, missing > 0 && `; ${fixed(missing, 0)} left out`),
+    el("span", { class: "aside" }, `${range}${fixed(rows.length, 0)} series at this horizon`, missing > 0 && `; ${fixed(missing, 0)} left out`),
     rows.length > PAGE_ROWS && [
       turn(page - 1, "Previous page", "‹", page > 1),
       turn(page + 1, "Next page", "›", start + PAGE_ROWS < rows.length),

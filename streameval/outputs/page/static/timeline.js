@@ -81,14 +81,20 @@ class Timeline {
             return folded((from + edge) / 2) ? [] : [...(at ? [from] : []), ...roundTimes(from, edge, step, zone)];
           });
 
+    // Of two labels that would touch, an opening wins.
+    const openings = new Set(step < DAY ? this.gaps.map(([, to]) => to) : []);
+    const kept = [];
+    for (const time of candidates) {
+      if (!kept.length || this.place(time) - this.place(kept.at(-1)) >= room * 0.7) kept.push(time);
+      else if (openings.has(time) && !openings.has(kept.at(-1))) kept.splice(-1, 1, time);
+    }
+
     const ticks = { tickvals: [], ticktext: [] };
     let context = null;
-    for (const time of candidates) {
-      const place = this.place(time);
-      if (place - (ticks.tickvals.at(-1) ?? -Infinity) < room * 0.7) continue;
+    for (const time of kept) {
       const { year, month, day, clock } = timeParts(time, zone);
       const [label, under] = step < DAY ? [clockText(clock, step), day] : [step < MONTH ? day : month, year];
-      ticks.tickvals.push(place);
+      ticks.tickvals.push(this.place(time));
       ticks.ticktext.push(under === context ? label : `${label}<br>${under}`);
       context = under;
     }
