@@ -45,7 +45,9 @@ def arrays(stamp):
 def paths(stamp):
     values = [round(100 + step / 7, 4) for step in range(15)]
     return [
-        message(f"forecasts/S{at % 200}/m{at // 200 % 4}", {"issued": stamp(at), "step": "1m", "values": values})
+        message(
+            f"forecasts/S{at % 200}/m{at // 200 % 4}", {"issued": stamp(at), "step": "1m", "values": values}
+        )
         for at in range(8000)
     ]
 
@@ -67,7 +69,10 @@ def measure(name, work, repeats):
         batch = work()
         seconds.append(time.process_time() - before)
     records = len(batch.prices) + len(batch.forecasts)
-    print(f"| {name} | {records:,} | {min(seconds) * 1e3:,.1f} | {min(seconds) / records * 1e6:,.2f} |", flush=True)
+    print(
+        f"| {name} | {records:,} | {min(seconds) * 1e3:,.1f} | {min(seconds) / records * 1e6:,.2f} |",
+        flush=True,
+    )
 
 
 def forecasts(rows):

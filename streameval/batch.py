@@ -13,7 +13,6 @@ import polars as pl
 
 from streameval.engine.arrays import FOREVER, offsets
 from streameval.engine.core import Engine
-from streameval.engine.refusals import RefusalLog
 from streameval.engine.results import Account
 from streameval.engine.rules import Rules
 from streameval.errors import UserError
@@ -82,9 +81,7 @@ def evaluate(
     if settings.common_targets:
         uncommon = sum(part.uncommon for part in parts)
         notes.append(Note(f"{uncommon:,} pairs left out by --common-targets; fewer --horizons share more."))
-    refusals = RefusalLog()
-    refusals.add(batch.refusals)
-    notes += explain(reduce(add, (part.account for part in parts)), refusals)
+    notes += explain(reduce(add, (part.account for part in parts)), batch.refusals)
     return Scored(scores, pl.concat(part.episodes for part in parts), notes, parts[0].engine)
 
 

@@ -18,6 +18,8 @@ from streameval.settings import Settings
 def run_score(
     settings: Settings, *, form: str, html: Path | None, alarms: Path | None, **inputs: Path | None
 ) -> int:
+    if not inputs["file"] and bool(inputs["prices"]) != bool(inputs["forecasts"]):
+        raise UserError("--prices and --forecasts go together; a file that holds both needs no flag")
     for flag, path in (("--html", html), ("--alarms", alarms)):
         if path and path.resolve() in [source.resolve() for source in inputs.values() if source]:
             raise UserError(f"{flag} {path} would overwrite an input")

@@ -40,7 +40,7 @@ def test_the_commands_work(installed, tmp_path, monkeypatch):
     (tmp_path / "wide.csv").write_text("time,actual,naive\n2026-01-05 10:00,1,2\n2026-01-05 11:00,2,5\n")
     scored = run(installed, "score", "wide.csv", "--format", "json", "--html", "report.html")
     assert json.loads(scored.stdout)[0]["mae"] == 2, scored.stderr
-    assert "naive" in (tmp_path / "report.html").read_text()
+    assert "Plotly" in (tmp_path / "report.html").read_text()
 
     demo = run(installed, "demo", "--listen", "127.0.0.1:0", timeout=90)
     assert demo.returncode == 2

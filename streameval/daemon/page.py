@@ -70,7 +70,7 @@ class _Page:
                 "samples": sample_commands(self._monitor.settings, feed.broker, int(time.time())),
             }
             body = await _json(
-                lambda: summary(results, self._rules, explain(results.account, refusals)) | live
+                lambda: summary(results, self._rules, explain(results.account, refusals.totals())) | live
             )
         return await respond(request, "application/json", [body], _HEADERS)
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import fields
 from pathlib import Path
 
 import polars as pl
@@ -23,6 +23,7 @@ from streameval.inputs.records import Batch
 from streameval.outputs.prometheus import render
 from streameval.settings import Settings
 from streameval.settings.definition import flag
+from streameval.settings.inputs import InputSettings
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ FAULTS = (Exception, pl.exceptions.PanicException)
 # A chunk aims at this many records, which bounds memory. A record takes from a few bytes to a few hundred.
 _CHUNK_RECORDS = 100_000
 _LEAST_CHUNK_BYTES, _MOST_CHUNK_BYTES = 2**18, 2**23
+_READING = {field.name for field in fields(InputSettings)}
 
 
 def wall_clock() -> int:
@@ -106,10 +108,7 @@ class Scorer:
         self.unsaved_bytes = 0
         # Only here does the reach move, so reading the journal again accepts all that was accepted before.
         self.engine.prune(self._now)
-        refused = tuple(
-            replace(self.refusals.examples[key], count=n) for key, n in self.refusals.counts.items()
-        )
-        totals = snapshots.Totals(self.messages, self.filtered, refused)
+        totals = snapshots.Totals(self.messages, self.filtered, self.refusals.totals())
         manifest = snapshots.Manifest(self._recorded, self.position, totals)
         size = snapshots.write(self._folder, manifest, self._export())
         self.changed = False
@@ -122,8 +121,12 @@ class Scorer:
     def _adopt(self, settings: recorded.Recorded) -> None:
         if settings == self._recorded:
             return
-        differing = [flag(name) for name, value in settings.items() if value != self._recorded.get(name)]
-        log.info("the settings have changed: %s", ", ".join(differing))
+        differing = [name for name, value in settings.items() if value != self._recorded.get(name)]
+        log.info("the settings have changed: %s", ", ".join(map(flag, differing)))
+        if self.messages and (reading := [flag(name) for name in differing if name in _READING]):
+            log.warning(
+                "%s: for new messages only; stored records stay as they were read", ", ".join(reading)
+            )
         routes = self._export_routes()
         self._use(settings)
         self._routes = Routes(self._settings, routes)

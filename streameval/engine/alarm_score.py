@@ -64,7 +64,8 @@ def _spaced_out(last_target: Ints, series: Ints, target: Ints, issued: Ints) -> 
     # The XOR of two times is at least their distance, and reaches a power of two only where a multiple of
     # that lies between them. So this keeps pairs on a grid of time, whichever were kept before.
     spacing = (target - issued) // (_MOST_OVERLAP // 2)
-    return (target ^ previous).view(np.uint64) >= spacing.view(np.uint64)
+    kept: Mask = (target ^ previous).view(np.uint64) >= spacing.view(np.uint64)
+    return kept
 
 
 def _recent_sum(recent: Floats, series: Ints, errors: Floats) -> Floats:

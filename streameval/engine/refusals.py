@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Kind = Literal["price", "forecast"]
@@ -26,7 +26,8 @@ class Refusal:
         return f"{text}; {self.remedy}" if self.remedy else text
 
     def __str__(self) -> str:
-        return f"{self.count:,} {self.kind}{'s' * (self.count != 1)} refused ({self.reason}): {self.detail}"
+        plural, example = ("s", ", such as") if self.count != 1 else ("", "")
+        return f"{self.count:,} {self.kind}{plural} refused ({self.reason}){example}: {self.detail}"
 
 
 class RefusalLog:
@@ -42,3 +43,7 @@ class RefusalLog:
             self.counts[refusal.kind, refusal.reason] += refusal.count
             self.examples[refusal.kind, refusal.reason] = refusal
             self.latest.append(refusal)
+
+    def totals(self) -> tuple[Refusal, ...]:
+        """An example of each reason with the count of them all, the commonest first."""
+        return tuple(replace(self.examples[key], count=count) for key, count in self.counts.most_common())

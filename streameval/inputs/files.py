@@ -27,6 +27,8 @@ def read_inputs(
     """`file` holds both prices and forecasts. A bad row is a refusal; a file that makes no sense, a UserError."""
     if file is not None and (prices is not None or forecasts is not None):
         raise UserError("give one file that holds everything, or --prices and --forecasts, but not both")
+    if file is None and prices is None and forecasts is None:
+        raise UserError("give one file that holds everything, or --prices and --forecasts")
     if file is not None and (
         innermost(_wanted(settings, "price")) or innermost(_wanted(settings, "forecast"))
     ):

@@ -67,7 +67,8 @@ def read_times(cells: pl.Series, order: str | None, *, in_file: bool) -> Times:
             as_text(cells).str.replace(r"^\s*(\d{8})(?:\.0)?\s*$|^\s*(\d{8})(\d+)\s*$", "$1$2 $3"),
         )
     reading = _Reading(cells)
-    for read in [*readers, _blank, lambda reading: _written(reading, order)]:
+    readers += [_blank, lambda reading: _written(reading, order)]
+    for read in readers:
         if len(reading.cells):
             read(reading)
     times = reading.times

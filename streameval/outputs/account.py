@@ -1,10 +1,10 @@
 """Where the input went, in sentences, each with its likely cause and the setting that would mend it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from streameval.engine.durations import format_duration
-from streameval.engine.refusals import KINDS, RefusalLog
+from streameval.engine.refusals import KINDS, Refusal
 from streameval.engine.results import Account
 
 _BARS_AT_OPEN = "If the prices are bars stamped at their open, set --price-shift to a bar's length"
@@ -20,23 +20,19 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def explain(account: Account, refusals: RefusalLog) -> list[Note]:
+def explain(account: Account, refusals: Iterable[Refusal]) -> list[Note]:
     return list(_notes(account, refusals))
 
 
-def _notes(account: Account, refusals: RefusalLog) -> Iterator[Note]:
+def _notes(account: Account, refusals: Iterable[Refusal]) -> Iterator[Note]:
     accepted = " and ".join(_counted(account.accepted[kind], kind) for kind in KINDS)
     yield Note(f"{accepted} accepted.")
     for kind, count in account.replaced.items():
         if count:
             key = "symbol and time" if kind == "price" else "symbol, model, issue time and target"
             yield Note(f"{_counted(count, kind)} replaced by a later one with the same {key}.")
-    for (kind, reason), count in refusals.counts.most_common():
-        example = refusals.examples[kind, reason]
-        yield Note(
-            f"{_counted(count, kind)} refused ({reason}){', such as' * (count > 1)}: {example.detail}",
-            warning=True,
-        )
+    for refusal in refusals:
+        yield Note(str(refusal), warning=True)
 
     forecasts = account.accepted["forecast"]
     if account.pending:
@@ -65,12 +61,13 @@ def _notes(account: Account, refusals: RefusalLog) -> Iterator[Note]:
         )
     if 2 * account.copied > account.pairs_made:
         yield Note(
-            f"{account.copied / account.pairs_made:.0%} of the forecasts equal their actual, so the model may have seen it. "
-            f"{_BARS_AT_OPEN}.",
+            f"{account.copied / account.pairs_made:.0%} of the forecasts equal their actual, "
+            f"so the model may have seen it. {_BARS_AT_OPEN}.",
             warning=True,
         )
     if 2 * account.unmoved > account.pairs_made:
         yield Note(
-            f"{account.unmoved / account.pairs_made:.0%} of the actuals are the very price that was known at issue. {_BARS_AT_OPEN}.",
+            f"{account.unmoved / account.pairs_made:.0%} of the actuals are the very price that was "
+            f"known at issue. {_BARS_AT_OPEN}.",
             warning=True,
         )

@@ -21,7 +21,9 @@ Cell = tuple[str, Style | None]
 def print_table(scores: pl.DataFrame, console: Console) -> None:
     """Laid out here, as Rich's own table cuts figures short on a narrow screen and is slow on many rows."""
     titles = [*(name.capitalize() for name in ROW_KEY), *(figure.title for figure in _SHOWN), "p-value"]
-    heading = [[(title.rpartition(" ")[part], _BOLD) for title in titles] for part in (0, 2)]
+    heading: list[list[Cell]] = [
+        [(title.rpartition(" ")[part], _BOLD) for title in titles] for part in (0, 2)
+    ]
     rows = [*heading, *(_cells(row) for row in scores.iter_rows(named=True))]
     widths = [max(cell_len(text) for text, _ in column) for column in zip(*rows, strict=True)]
     segments = []

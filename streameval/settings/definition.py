@@ -37,7 +37,7 @@ def setting(
 ) -> T:
     """A dataclass field that is also a flag, a TOML key, an environment variable and a keyword of `score`."""
     return dataclasses.field(
-        default_factory=lambda: None if default is None else read(default),  # type: ignore[arg-type,return-value]
+        default_factory=lambda: None if default is None else read(default),  # type: ignore[return-value]
         repr=not secret,
         metadata={"definition": Definition(read, default, metavar, help, commands, secret)},
     )

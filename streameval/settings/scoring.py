@@ -126,7 +126,15 @@ class EngineLimits:
         whole_number(), "100000", "N", "The most series (symbol, model, horizon) to keep."
     )
     max_pending_per_symbol: int = setting(
-        whole_number(), "1000000", "N", "The most pending forecasts and held prices of one symbol."
+        whole_number(),
+        "1000000",
+        "N",
+        "The most pending forecasts and held prices of one symbol.",
+        commands=(RUN, DEMO),
     )
-    max_pending: int = setting(whole_number(), "20000000", "N", "The most of those in all.")
-    max_rows: int = setting(whole_number(), "200000000", "N", "The most prices and pairs in memory.")
+    max_pending: int = setting(
+        whole_number(), "20000000", "N", "The most of those in all.", commands=(RUN, DEMO)
+    )
+    max_rows: int = setting(
+        whole_number(), "200000000", "N", "The most prices and pairs in memory.", commands=(RUN, DEMO)
+    )
