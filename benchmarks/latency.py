@@ -13,25 +13,25 @@ SLICE_SECONDS = 0.005
 PROBE_EVERY = 4  # slices
 
 
-def probe(number):
+def probe(symbol, number):
     """One more pair for a symbol of its own."""
     time = markets.START // 1000 + number
     return [
-        ("forecasts/probe/m", json.dumps({"issued": time - 1, "target": time, "value": 1}).encode()),
-        ("prices/probe", json.dumps({"time": time, "price": 2}).encode()),
+        (f"forecasts/{symbol}/m", json.dumps({"issued": time - 1, "target": time, "value": 1}).encode()),
+        (f"prices/{symbol}", json.dumps({"time": time, "price": 2}).encode()),
     ]
 
 
-def probes_shown(scrape):
-    line = b'streameval_pairs{symbol="probe",model="m",horizon="latest",window="1d"} '
+def probes_shown(symbol, scrape):
+    line = f'streameval_pairs{{symbol="{symbol}",model="m",horizon="latest",window="1d"}} '.encode()
     start = scrape.find(line)
     return 0 if start < 0 else int(scrape[start + len(line) : scrape.index(b"\n", start)])
 
 
-def delays(broker, daemon, messages, rate, scrape_pause):
+def delays(broker, daemon, messages, rate, scrape_pause, symbol="probe"):
     size = round(rate * SLICE_SECONDS)
     slices = [
-        encode(messages[start : start + size] + (probe(start) if number % PROBE_EVERY == 0 else []))
+        encode(messages[start : start + size] + (probe(symbol, start) if number % PROBE_EVERY == 0 else []))
         for number, start in enumerate(range(0, len(messages), size))
     ]
     sent, seen = [], []
@@ -51,7 +51,7 @@ def delays(broker, daemon, messages, rate, scrape_pause):
         while thread.is_alive() or len(seen) < len(sent):
             assert time.monotonic() < deadline, "the probes did not all show"
             time.sleep(scrape_pause)
-            shown = probes_shown(harness.fetch(daemon.url + "/metrics"))
+            shown = probes_shown(symbol, harness.fetch(daemon.url + "/metrics"))
             seen += [time.perf_counter()] * (shown - len(seen))
     return np.subtract(seen, sent)
 

@@ -33,6 +33,7 @@ def _significant(value: float, *, digits: int, least_decimals: int) -> str:
     if value and not 1e-6 <= abs(value) < 1e9:
         return f"{value:.{digits}g}"
     decimals = digits - 1 - math.floor(math.log10(abs(value))) if value else 0
+    value = math.nextafter(value, 2 * value)  # a tie goes away from zero, as it does on the page
     return f"{value:,.{max(decimals, least_decimals)}f}"
 
 

@@ -68,7 +68,7 @@ function alarmShapes(curves, [start, end], x) {
       const band = { type: "rect", yref: "paper", x0, x1, line: { width: 0 }, layer: "below" };
       if (!curve.chosen) return { ...band, y0: 0.99 - lane * 0.014, y1: 1 - lane * 0.014, fillcolor: curve.line.color };
       const wide = x1 - x0 > (x(end) - x(start)) / 16;
-      const label = { text: wide ? "▲ alarm" : "▲", textposition: "top left", font: { color: colour("bad") } };
+      const label = { text: wide ? "▲ alarm" : "▲", textposition: "bottom left", font: { color: colour("bad") } };
       return { ...band, y0: 0, y1: 1, fillcolor: colour("alarm"), label };
     }),
   );
