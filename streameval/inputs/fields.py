@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -23,7 +24,7 @@ _ISO_DURATION = re.compile(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)
 _CLOCK_DURATION = re.compile(
     r"(?:(\d+) days?,? ?)?(?:(\d+):(\d\d):([\d.]+))?"
 )  # as Python and pandas write it
-_UTC_IN_NAME = re.compile(r"(utc|gmt)\W*$", re.IGNORECASE)
+_UTC_IN_NAME = re.compile(r"(utc|gmt)\W*($| and )", re.IGNORECASE)  # "and" joins a date's name to a time's
 
 
 class Read(NamedTuple):
@@ -45,7 +46,7 @@ class FieldReader:
     def names(self, column: Column) -> tuple[Read, list[str]]:
         """Each row's name, as a position in the sorted list that comes with it."""
         texts, codes = distinct(column.cells)
-        texts = [text.strip().replace("\u00a0", " ") for text in texts]
+        texts = [normalize("NFC", text.strip().replace("\u00a0", " ")) for text in texts]
         faults = np.array([self._name_fault(text) for text in texts], np.uint8)
         names = sorted(set(texts))
         positions = {name: position for position, name in enumerate(names)}

@@ -70,6 +70,8 @@ class _Input:
         role = " and ".join(f"{kind}s" for kind in kinds)
         self.sheet = read_sheet(source, role, wanted, settings.encoding, worksheet)
         self.layout = Layout(self.sheet, kinds, settings)
+        if not len(self.sheet.table):
+            self.sheet.notes.append("found no rows under the header")
         self.tables, self._filtered = {}, 0
         for kind in kinds:
             self.tables[kind], filtered = records_table(self.sheet, self.layout, kind, settings)

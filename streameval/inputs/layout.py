@@ -14,7 +14,7 @@ from streameval.inputs.faults import listed, quote
 from streameval.inputs.numbers import BLANK, are_numbers
 from streameval.inputs.paths import ARRIVAL
 from streameval.inputs.sheets import Sheet
-from streameval.inputs.tables import sample
+from streameval.inputs.tables import as_text, sample
 from streameval.inputs.vocabulary import USUAL, is_index, key, may_be_a_model, words
 from streameval.settings import Settings
 
@@ -47,6 +47,13 @@ class _Content:
     @cached_property
     def numbers(self) -> bool:
         return self._mostly(are_numbers(self._sample))
+
+    @cached_property
+    def row_numbers(self) -> bool:
+        first = as_text(self.cells.head(200)).to_list()
+        return len(first) > 2 and any(
+            first == [str(start + n) for n in range(len(first))] for start in (0, 1)
+        )
 
     @cached_property
     def clocks(self) -> bool:
@@ -249,7 +256,7 @@ class Layout:
         letters = set("ohlcv") if set("ohl") <= set(map(key, self._names)) else set()  # of a bar
         for name in self.unused():
             content = self._content[name]
-            if key(name) in letters:
+            if key(name) in letters or (name == self._names[0] and content.row_numbers):
                 continue
             if (may_be_a_model(name) or name.isdigit()) and content.numbers and not content.times:
                 yield name

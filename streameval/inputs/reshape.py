@@ -56,7 +56,7 @@ def _joined(date: Column, clock: Column) -> Column:
     # A workbook gives a date a time of day, and a time of day a date.
     days = as_text(date.by_row()).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
     times = as_text(clock.by_row()).str.strip_chars().str.replace("^1899-12-3[01] ", "")
-    return Column(date.name, days + " " + times.replace("", None))
+    return Column(f"{date.name} and {clock.name}", days + " " + times.replace("", None))
 
 
 def _stacked(table: Table, columns: list[Column]) -> Table:

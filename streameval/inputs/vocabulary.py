@@ -23,7 +23,8 @@ USUAL = {
 _KNOWN = {name for ranks in USUAL.values() for rank in ranks for name in rank.split()}
 
 _INDEX = (
-    r"(unnamed|level|index level)?( ?\d+)?|index|idx|seq|sequence|.*\bid|#|n|no|nr|row|row ?(num(ber)?|no|nr)"
+    r"(level|index level)?( ?\d+)?|unnamed[ \d.]*|index|idx|seq|sequence|.*\bid|#|n|no|nr"
+    r"|row|row ?(num(ber)?|no|nr)"
 )
 _BAR = (
     r"(adj |adjusted )?(open|high|low|close|bid|ask)( price)?|vwap|spread|count|(number of )?trades|ignore"
