@@ -76,16 +76,17 @@ class Writer:
         self._synced = Position()
         self._begin(segment)
 
-    def append(self, content: Message | Recorded) -> None:
+    def append(self, *contents: Message | Recorded) -> None:
         if self._size >= SEGMENT_BYTES:
             self._finished.append(self._descriptor)
             self._begin(self._segment + 1)
-        body = _encode(content)
-        frame = _HEAD.pack(_MARK, len(body), crc32(body)) + body
-        written = os.write(self._descriptor, frame)
+        frames = b"".join(
+            [_HEAD.pack(_MARK, len(body), crc32(body)) + body for body in map(_encode, contents)]
+        )
+        written = os.write(self._descriptor, frames)
         try:
-            while written < len(frame):  # only the next write tells why one fell short
-                written += os.write(self._descriptor, frame[written:])
+            while written < len(frames):  # only the next write tells why one fell short
+                written += os.write(self._descriptor, frames[written:])
         except OSError:
             os.ftruncate(self._descriptor, self._size)
             raise

@@ -14,9 +14,9 @@ from typing import NoReturn
 
 import aiomqtt
 import msgspec
-import uvloop
 
 from streameval.daemon import journal, link, recorded
+from streameval.daemon.bursts import BurstLoop
 from streameval.daemon.folder import StateFolder
 from streameval.daemon.session import DROPPED_TOPIC, Session
 from streameval.daemon.shards import Shard
@@ -37,12 +37,13 @@ def _send(event: link.Status | link.Note | None) -> None:
 
 
 class Receiver:
-    def __init__(self, job: link.Job) -> None:
+    def __init__(self, job: link.Job, loop: BurstLoop) -> None:
         self._settings = job.settings
         self._folder = StateFolder(job.settings.state)
         self._shard = Shard.of(job.settings)
         self._counter = link.map_counter(job.counter)
-        self._loop = asyncio.get_running_loop()
+        self._loop = loop
+        self._unwritten: list[Message] = []
         self._news_due = False
         self._check_room()
         try:
@@ -68,6 +69,7 @@ class Receiver:
             task.result()
         session.cancel()
         await asyncio.wait([session], timeout=_GOODBYE_SECONDS)
+        self._write()
         self._sync()
         return 0 if closed.is_set() else link.RESTART
 
@@ -81,17 +83,26 @@ class Receiver:
         message = Message(topic, payload, time.time_ns() // 1000, item.retain)
         if len(payload) > self._settings.max_message_size:
             message.payload, message.size = b"", len(payload)
-        try:
-            self._journal.append(message)
-        except OSError as error:
-            self._cannot_write(error, len(message.payload))
-        self._counter[0] += 1
+        self._unwritten.append(message)
+        self._loop.delivered += 1
+        if item.qos:  # at QoS 0 nothing is acknowledged, so those can wait and share one write
+            self._write()
         if not self._news_due:
             self._news_due = True
             self._loop.call_later(_NEWS_SECONDS, self._tell_news)
 
+    def _write(self) -> None:
+        messages, self._unwritten = self._unwritten, []
+        try:
+            self._journal.append(*messages)
+        except OSError as error:
+            self._cannot_write(error, sum(len(message.payload) for message in messages))
+        self._counter[0] += len(messages)
+
     def _tell_news(self) -> None:
         self._news_due = False
+        if self._unwritten:
+            self._write()
         _send(None)
 
     async def _tend_disk(self) -> None:
@@ -123,9 +134,9 @@ class Receiver:
         os._exit(link.RESTART)
 
 
-async def _receive(job: link.Job) -> NoReturn:
+async def _receive(job: link.Job, loop: BurstLoop) -> NoReturn:
     # A plain return would wait for any thread that is still trying to reach the broker.
-    os._exit(await Receiver(job).run())
+    os._exit(await Receiver(job, loop).run())
 
 
 if __name__ == "__main__":
@@ -133,4 +144,5 @@ if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     with contextlib.suppress(EOFError):
-        uvloop.run(_receive(pickle.load(sys.stdin.buffer)))
+        event_loop = BurstLoop()
+        event_loop.run_until_complete(_receive(pickle.load(sys.stdin.buffer), event_loop))
