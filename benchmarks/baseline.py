@@ -148,7 +148,7 @@ def main(broker_port, http_port):
         start_http_server(http_port, "127.0.0.1"),
         print("subscribed", flush=True),
     )
-    client.connect("127.0.0.1", broker_port)
+    client.connect("127.0.0.1", broker_port, keepalive=3600)  # a ping's answer waits behind the backlog
     client.loop_forever()
 
 

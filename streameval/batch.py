@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streameval.engine.arrays import FOREVER, offsets
+from streameval.engine.arrays import FOREVER, offsets, spans
 from streameval.engine.core import Engine
 from streameval.engine.results import Account
 from streameval.engine.rules import Rules
@@ -24,7 +24,7 @@ from streameval.settings.definition import SCORE
 from streameval.settings.scoring import EngineLimits
 
 # Symbols are independent, so a large input is scored in parts: on every core, and in memory that is reused.
-_PART_ROWS = 300_000
+_PART_ROWS = 200_000, 1_000_000  # the least and the most
 _MOST_PARTS = 100
 _NO_LIMITS: dict[str, Any] = {field.name: FOREVER for field in fields(EngineLimits)}
 
@@ -50,16 +50,17 @@ def evaluate(
     settings: Settings,
     inputs: Mapping[str, Any],
     *,
+    alarms: bool = False,
     keep_engine: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Scored:
-    """`inputs` are the arguments of `read_inputs`. With `keep_engine`, one engine holds all the pairs."""
+    """`inputs` are the arguments of `read_inputs`. With `keep_engine`, one engine holds all pairs and alarms."""
     batch = read_inputs(settings, **inputs)
     # The engine's limits refuse single records, which would leave figures for some of a file. Ours refuse it whole.
     rules = replace(Rules.of(settings), **_NO_LIMITS)
 
     def score_part(frames: Callable[[], list[pl.DataFrame]]) -> _Part:
-        engine = Engine(rules)
+        engine = Engine(rules, alarms=alarms or keep_engine)
         prices, forecasts = frames()
         engine.ingest(prices, forecasts)
         uncommon = engine.keep_common_targets() if settings.common_targets else 0
@@ -93,21 +94,27 @@ def _check_limit(count: int, what: str, limit: int) -> None:
 def _split(batch: Batch, settings: Settings, most: int) -> list[Callable[[], list[pl.DataFrame]]]:
     """Runs of symbols in alphabetical order. Each part's prices and forecasts are made when they are asked for."""
     frames = [batch.prices, batch.forecasts]
-    sizes = pl.concat(
-        frame["symbol"].value_counts().cast({"symbol": pl.String, "count": pl.Int64}) for frame in frames
-    )
-    sizes = sizes.group_by("symbol").sum().sort("symbol")
-    _check_limit(sizes.height, "symbols", settings.max_symbols)
-    counts = sizes["count"].to_numpy()
-    part_of = (offsets(counts) // max(_PART_ROWS, counts.sum() // most + 1)).astype(np.uint8)
+    stretches = [frame["symbol"].rle().struct.unnest() for frame in frames]
+    sizes = pl.concat(each.group_by("value").sum().cast({"value": pl.String}) for each in stretches)
+    symbols, counts = sizes.cast({"len": pl.Int64}).group_by("value").sum().sort("value")
+    _check_limit(len(symbols), "symbols", settings.max_symbols)
+    total = int(counts.sum())
+    part_rows = int(np.clip(total // (4 * pl.thread_pool_size()), *_PART_ROWS))
+    part_of = offsets(counts.to_numpy()) // max(part_rows, total // most + 1)
     if not part_of.any():
         return [lambda: frames]
     labels = [
-        part_of[frame["symbol"].cast(pl.Enum(sizes["symbol"])).to_physical().to_numpy()] for frame in frames
+        part_of.astype(np.uint8)[each["value"].cast(pl.Enum(symbols)).to_physical()] for each in stretches
     ]
+    lengths = [each["len"].to_numpy().astype(np.int64) for each in stretches]
+    starts = [offsets(each) for each in lengths]
 
     def take(part: int) -> list[pl.DataFrame]:
-        return [frame.filter(label == part) for frame, label in zip(frames, labels, strict=True)]
+        chosen = [np.flatnonzero(label == part) for label in labels]
+        return [
+            frame[spans(start[at], length[at])]
+            for frame, start, length, at in zip(frames, starts, lengths, chosen, strict=True)
+        ]
 
     return [partial(take, part) for part in np.unique(part_of)]
 

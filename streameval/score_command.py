@@ -24,7 +24,7 @@ def run_score(
         if path and path.resolve() in [source.resolve() for source in inputs.values() if source]:
             raise UserError(f"{flag} {path} would overwrite an input")
     with _progress() as progress:
-        scored = evaluate(settings, inputs, keep_engine=bool(html), progress=progress)
+        scored = evaluate(settings, inputs, alarms=bool(alarms), keep_engine=bool(html), progress=progress)
     for note in scored.notes:
         click.secho(printable(note.text), err=True, fg="yellow" if note.warning else None)
     if scored.scores.is_empty():

@@ -158,10 +158,12 @@ def test_a_large_input_is_split_by_symbol_to_no_effect(market, monkeypatch):
         kind: pl.concat(frame[skip:].with_columns(symbol=pl.lit(name)) for skip, name in enumerate("CAEB"))
         for kind, frame in zip(("prices", "forecasts"), market, strict=True)
     }
-    whole = batch.evaluate(from_keywords("score"), inputs)
-    monkeypatch.setattr(batch, "_PART_ROWS", 5000)
+    whole = batch.evaluate(from_keywords("score"), inputs, alarms=True)
+    monkeypatch.setattr(batch, "_PART_ROWS", (5000, 5000))
     steps = []
-    split = batch.evaluate(from_keywords("score"), inputs, progress=lambda *step: steps.append(step))
+    split = batch.evaluate(
+        from_keywords("score"), inputs, alarms=True, progress=lambda *step: steps.append(step)
+    )
     assert steps[-1] == (3, 3)
     assert_same_scores(split.scores.to_dicts(), whole.scores.to_dicts())
     assert split.scores["symbol"].equals(whole.scores["symbol"])

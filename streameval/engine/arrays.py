@@ -82,6 +82,15 @@ def runs(*keys: Array) -> tuple[Ints, Ints]:
     return starts, np.diff(starts, append=len(keys[0]))
 
 
+def one_key(owners: Ints, times: Ints) -> Ints:
+    """A number for each row that sorts as its owner and then its time do."""
+    owners, times = owners - owners.min(), times - times.min()
+    if int(times.max() + 1) * int(owners.max() + 1) >= 2**63:
+        times = np.unique(times, return_inverse=True)[1]
+    key: Ints = owners * (times.max() + 1) + times
+    return key
+
+
 def offsets(lengths: Ints) -> Ints:
     """Where each of these lengths starts when they are laid end to end."""
     return np.cumsum(lengths) - lengths
@@ -106,12 +115,23 @@ def totals(owners: Ints, size: int, counts: Array | None = None) -> Ints:
 
 def factorize(values: pl.Series) -> tuple[Ints, list[Any]]:
     """The distinct values in order of first appearance, and each row's index among them."""
-    distinct = values.unique(maintain_order=True)
+    # Equal values mostly come in runs, and finding those is much faster than hashing each row.
+    starts, lengths = runs(
+        (values.rle_id() if values.dtype == pl.String else values.to_physical()).to_numpy()
+    )
+    heads = values.gather(starts)
+    distinct = heads.unique(maintain_order=True)
     if values.dtype == pl.String:
-        return values.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64), distinct.to_list()
-    numbers, index = distinct.to_physical().to_numpy(), np.arange(len(distinct))
-    if numbers.max(initial=0) > len(values) + PIECE:
-        return values.to_physical().replace_strict(numbers, index).to_numpy(), distinct.to_list()
-    table = np.zeros(int(numbers.max(initial=0)) + 1, dtype=np.int64)
-    table[numbers] = index
-    return table.take(values.to_physical().to_numpy()), distinct.to_list()
+        codes = heads.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
+    else:
+        codes = _index_among(distinct.to_physical().to_numpy(), heads.to_physical())
+    return codes.repeat(lengths), distinct.to_list()
+
+
+def _index_among(distinct: Array, values: pl.Series) -> Array:
+    index = np.arange(len(distinct))
+    if distinct.max(initial=0) > len(values) + PIECE:
+        return values.replace_strict(distinct, index).to_numpy()
+    table = np.zeros(int(distinct.max(initial=0)) + 1, dtype=np.int64)
+    table[distinct] = index
+    return table.take(values.to_numpy())

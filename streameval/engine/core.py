@@ -34,7 +34,8 @@ from streameval.engine.summary import Summary
 
 
 class Engine:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, *, alarms: bool = True) -> None:
+        self._alarms = alarms
         self._adopt(State(rules), Alarm(rules.false_alarms))
 
     @classmethod
@@ -122,7 +123,8 @@ class Engine:
     def _pair_again(self, changed_from: Ints) -> None:
         for series, pairs in pairing.pair_again(self._state, changed_from):
             self._invalidate(series)
-            self._watch(pairs)
+            if self._alarms:
+                self._watch(pairs)
 
     def _invalidate(self, series: Ints) -> None:
         self._figures.invalidate(series)

@@ -6,16 +6,20 @@ its own issue (in a horizon), can never return, and is dropped. One that is kept
 
 import numpy as np
 
-from streameval.engine.arrays import Ints, Mask, Rows, run_ends, run_starts, runs
+from streameval.engine.arrays import Ints, Mask, Rows, one_key, run_starts, runs
 from streameval.engine.horizons import LATEST
 from streameval.engine.state import State
 
 
 def add(state: State, forecasts: Rows, changed_from: Ints) -> None:
     """Take forecasts sorted by feed, issue and target. Lowers `changed_from`, by series, to the first change."""
-    _add_latest(state, _as_picks(state, forecasts, LATEST), changed_from)
-    taken = forecasts.at(forecasts["horizon"] != LATEST)
-    if taken.size:
+    in_force = forecasts.at(_in_force(forecasts["feed"], forecasts["target"]))
+    _add_latest(state, _as_picks(state, in_force, LATEST), changed_from)
+    horizon = forecasts["horizon"]
+    if horizon.any():
+        # An issue's points of one horizon lie side by side, so most are dropped before anything is sorted.
+        rivals = runs(forecasts["feed"], forecasts["issued"], horizon)
+        taken = forecasts.at(_nearest(forecasts, state.horizons.lead[horizon], *rivals) & (horizon != LATEST))
         _add_to_horizons(state, _as_picks(state, taken, taken["horizon"]), changed_from)
 
 
@@ -43,7 +47,7 @@ def _as_picks(state: State, forecasts: Rows, horizon: Ints | int) -> Rows:
 
 def _add_latest(state: State, new: Rows, changed_from: Ints) -> None:
     picks = state.picks
-    new = new.at(_in_force(new)).sorted_by("owner")
+    new = new.sorted_by("owner")
     starts, _ = runs(new["owner"])
     series = new["owner"][starts]
     # The pick before the new ones may turn out a near-duplicate, and the one before that gives its step.
@@ -51,21 +55,17 @@ def _add_latest(state: State, new: Rows, changed_from: Ints) -> None:
     has_context = cut >= picks.start[series]
     cut = np.maximum(cut, picks.start[series])
     rows = picks.read(series, cut, picks.end(series)).then(new).sorted_by("owner", "issued", "target")
-    rows = _drop(rows, _in_force(rows), changed_from)
+    rows = _drop(rows, _in_force(rows["owner"], rows["target"]), changed_from)
     chosen = ~_near_duplicate(rows)
     context = runs(rows["owner"])[0][has_context]
     chosen[context] = rows["chosen"][context]
     picks.write(series, cut, _choose(rows, chosen, changed_from))
 
 
-def _in_force(rows: Rows) -> Mask:
-    """With each series' rows in order of issue and target: those whose target is before that of all later rows."""
-    target = rows["target"] - rows["target"].min()
-    series = np.cumsum(run_starts(rows["owner"]))
-    if int(target.max() + 1) * int(series[-1] + 1) >= 2**63:
-        target = np.unique(target, return_inverse=True)[1]
-    # Each series is lifted above those before it, so that one running minimum serves them all.
-    lifted = target + series * (target.max() + 1)
+def _in_force(owners: Ints, targets: Ints) -> Mask:
+    """With each owner's rows in order of issue and target: those whose target is before that of all later rows."""
+    # Each owner is lifted above those before it, so that one running minimum serves them all.
+    lifted = one_key(owners, targets)
     earliest_later = np.minimum.accumulate(lifted[::-1])[::-1]
     return np.append(lifted[:-1] < earliest_later[1:], True)
 
@@ -83,7 +83,6 @@ def _near_duplicate(rows: Rows) -> Mask:
 def _add_to_horizons(state: State, new: Rows, changed_from: Ints) -> None:
     picks = state.picks
     new = new.sorted_by("owner")
-    new = new.at(_nearest(state, new, "issued"))
     starts, _ = runs(new["owner"])
     series = new["owner"][starts]
     # An issue seen before may have a pick already, anywhere in the horizon's band.
@@ -91,8 +90,10 @@ def _add_to_horizons(state: State, new: Rows, changed_from: Ints) -> None:
     earliest = np.where(seen, new["issued"] + _lead(state, new) * 2 // 3, new["target"])
     cut = picks.find(series, np.minimum.reduceat(earliest, starts))
     rows = picks.read(series, cut, picks.end(series)).then(new).sorted_by("owner", "issued")
-    rows = _drop(rows, _nearest(state, rows, "issued"), changed_from).sorted_by("owner", "target")
-    picks.write(series, cut, _choose(rows, _nearest(state, rows, "target"), changed_from))
+    of_issue = _nearest(rows, _lead(state, rows), *runs(rows["owner"], rows["issued"]))
+    rows = _drop(rows, of_issue, changed_from).sorted_by("owner", "target")
+    of_target = _nearest(rows, _lead(state, rows), *runs(rows["owner"], rows["target"]))
+    picks.write(series, cut, _choose(rows, of_target, changed_from))
 
 
 def _lead(state: State, rows: Rows) -> Ints:
@@ -100,16 +101,17 @@ def _lead(state: State, rows: Rows) -> Ints:
     return lead
 
 
-def _nearest(state: State, rows: Rows, among: str) -> Mask:
-    """Of each series' rows that agree in a column, the one nearest the horizon: the shorter lead, then the last."""
-    starts, lengths = runs(rows["owner"], rows[among])
+def _nearest(rows: Rows, horizon_lead: Ints, starts: Ints, lengths: Ints) -> Mask:
+    """Of each run of rows, the one nearest its horizon: the shorter lead, and then the last."""
     if len(starts) == rows.size:
         return np.ones(rows.size, dtype=np.bool_)
-    off = rows["target"] - rows["issued"] - _lead(state, rows)
+    off = rows["target"] - rows["issued"] - horizon_lead
     miss = 2 * np.abs(off) + (off > 0)
     best = np.flatnonzero(miss == np.repeat(np.minimum.reduceat(miss, starts), lengths))
+    if len(best) > len(starts):
+        best = best[np.searchsorted(best, starts + lengths) - 1]
     nearest = np.zeros(rows.size, dtype=np.bool_)
-    nearest[best[run_ends(rows["owner"][best], rows[among][best])]] = True
+    nearest[best] = True
     return nearest
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from streameval.engine import prices
-from streameval.engine.arrays import NEVER, NO_ISSUE, Ints, Rows, runs, spans, totals
+from streameval.engine.arrays import NEVER, NO_ISSUE, Ints, Rows, one_key, runs, spans, totals
 from streameval.engine.horizons import LATEST
 from streameval.engine.state import State
 
@@ -37,8 +37,10 @@ def settle(state: State, changed_from: Ints, old_clock: Ints) -> None:
 
 def add(state: State, symbols: Ints, targets: Ints) -> None:
     """Count forecasts that replace none."""
-    counted = pl.DataFrame({"owner": symbols, "target": targets}).group_by(pl.all()).len("count")
-    rows = Rows({column.name: column.to_numpy() for column in counted.cast(pl.Int64).sort("owner", "target")})
+    if not len(symbols):
+        return
+    _, first, counts = np.unique(one_key(symbols, targets), return_index=True, return_counts=True)
+    rows = Rows(owner=symbols[first], target=targets[first], count=counts)
     pending = rows["target"] > state.symbols["clock"][rows["owner"]]
     matched = ~pending & (prices.actual_position(state, rows["owner"], rows["target"]) >= 0)
     for name, which in (("pending", pending), ("matched", matched), ("unmatched", ~pending & ~matched)):

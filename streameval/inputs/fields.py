@@ -14,7 +14,7 @@ from streameval.engine.durations import parse_duration
 from streameval.engine.frames import EARLIEST, LATEST
 from streameval.inputs.faults import Fault
 from streameval.inputs.numbers import read_numbers
-from streameval.inputs.tables import Array, Column, distinct
+from streameval.inputs.tables import Array, Column, distinct, distinct_in_runs
 from streameval.inputs.times import Times, read_times
 from streameval.inputs.zones import localize, settle_repeated
 from streameval.settings import Settings
@@ -45,13 +45,14 @@ class FieldReader:
 
     def names(self, column: Column) -> tuple[Read, list[str]]:
         """Each row's name, as a position in the sorted list that comes with it."""
-        texts, codes = distinct(column.cells)
+        texts, codes, repeats = distinct_in_runs(column.cells)
         texts = [normalize("NFC", text.strip().replace("\u00a0", " ")) for text in texts]
         faults = np.array([self._name_fault(text) for text in texts], np.uint8)
         names = sorted(set(texts))
         positions = {name: position for position, name in enumerate(names)}
         values = np.array([positions[text] for text in texts], np.min_scalar_type(len(names))).take(codes)
-        faults = faults[codes] if faults.any() else np.zeros(len(codes), np.uint8)
+        values = values.repeat(repeats)
+        faults = faults[codes].repeat(repeats) if faults.any() else np.zeros(len(values), np.uint8)
         return _spread(column, values, faults), names
 
     def _name_fault(self, name: str) -> int:

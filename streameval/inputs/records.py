@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
+from streameval.engine.arrays import run_starts
 from streameval.engine.durations import format_duration
 from streameval.engine.frames import LATEST
 from streameval.engine.refusals import Kind, Refusal
@@ -202,7 +203,7 @@ class Records:
 def _enum(name: str, positions: Array, names: list[str]) -> pl.Series:
     """With only the names that a row has, so that a refused record leaves no trace."""
     used = np.zeros(len(names), bool)
-    used[positions] = True
+    used[positions[run_starts(positions)]] = True
     if not used.all():
         positions = (np.cumsum(used) - 1)[positions]
         names = [names[position] for position in np.flatnonzero(used)]

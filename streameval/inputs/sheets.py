@@ -183,7 +183,7 @@ def _from_frame(frame: pl.DataFrame, wanted: Collection[str]) -> Sheet:
         sheet = _from_json(frame.write_ndjson().encode(), wanted)
         sheet.unit = "row"
         return sheet
-    return Sheet(_table(frame.to_dict().items(), np.arange(1, len(frame) + 1)), "row")
+    return Sheet(_table(frame.to_dict().items(), np.arange(1, len(frame) + 1, dtype=np.int32)), "row")
 
 
 def _from_json(data: bytes, wanted: Collection[str]) -> Sheet:

@@ -13,6 +13,7 @@ Array = NDArray[Any]
 
 # Starts the cell of a JSON boolean, object or array, so that it passes for no name, number or time.
 NOT_TEXT = "\0"
+_RUN_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -109,15 +110,26 @@ def sample(cells: pl.Series) -> pl.Series:
 
 def distinct(cells: pl.Series) -> tuple[list[str], Array]:
     """The different texts among the cells, with "" for an empty one, and which of them each cell holds."""
-    if cells.dtype.is_integer() or cells.dtype in (pl.Categorical, pl.Enum):
+    texts, codes, repeats = distinct_in_runs(cells)
+    return texts, codes.repeat(repeats)
+
+
+def distinct_in_runs(cells: pl.Series) -> tuple[list[str], Array, Array | int]:
+    """As `distinct`, but a code may stand for a run of cells. The last value has their lengths."""
+    cells = cells if cells.dtype.is_integer() or cells.dtype in (pl.Categorical, pl.Enum) else as_text(cells)
+    repeats: Array | int = 1
+    # Comparing neighbours is several times faster than hashing, and most files keep a name's rows together.
+    if len(cells) > _RUN_SAMPLE and len(cells.head(_RUN_SAMPLE).rle()) < _RUN_SAMPLE / 2:
+        lengths, cells = cells.rle().struct.unnest()
+        repeats = lengths.to_numpy()
+    if cells.dtype != pl.String:
         values = cells.unique()
         numbers = pl.int_range(len(values), dtype=pl.UInt32, eager=True)
         codes = cells.to_physical().replace_strict(values.to_physical(), numbers, return_dtype=pl.UInt32)
-        return as_text(values).fill_null("").to_list(), codes.to_numpy()
-    text = as_text(cells)
-    text = text.fill_null("") if text.has_nulls() else text
+        return as_text(values).fill_null("").to_list(), codes.to_numpy(), repeats
+    text = cells.fill_null("") if cells.has_nulls() else cells
     values = text.unique()
-    return values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy()
+    return values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy(), repeats
 
 
 def runs(lengths: Array) -> tuple[Array, Array]:
