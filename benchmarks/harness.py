@@ -101,9 +101,9 @@ def wait_until_idle(server):
     watched, used = processes(server), -1
     while True:
         before, used = used, sum(sum(process.cpu_times()[:2]) for process in watched)
-        if used - before < 0.015:
+        if used - before < 0.005:
             return
-        time.sleep(0.12)
+        time.sleep(0.04)
 
 
 def wait_for(server, records, limit=900):

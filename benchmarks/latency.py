@@ -11,6 +11,7 @@ from benchmarks.publisher import encode, publisher
 
 SLICE_SECONDS = 0.005
 PROBE_EVERY = 4  # slices
+IDLE_SECONDS = 10
 
 
 def probe(symbol, number):
@@ -56,41 +57,36 @@ def delays(broker, daemon, messages, rate, scrape_pause, symbol="probe"):
     return np.subtract(seen, sent)
 
 
-def row(name, market, history, scrape_pause):
+def row(name, market, history, scrape_pause, beside=None):
     """The first ticks, sent flat out, fill the windows and give the top rate."""
     messages = market.messages()
-    split = len(messages) * history // market.ticks
+    split, records = len(messages) * history // market.ticks, market.records * history // market.ticks
     with harness.broker() as broker, harness.daemon(broker) as daemon:
-        rate = (
-            split
-            / harness.flood(
-                broker, daemon, messages[:split], market.records * history // market.ticks
-            ).seconds
-            / 2
-        )
-        median, high = (
-            np.percentile(delays(broker, daemon, messages[split:], rate, scrape_pause), [50, 99]) * 1e3
-        )
+        if beside:
+            harness.flood(broker, daemon, beside.messages(), beside.records)
+            records += beside.records
+        rate = split / harness.flood(broker, daemon, messages[:split], records).seconds / 2
+        taken = delays(broker, daemon, messages[split:], rate, scrape_pause)
         harness.wait_until_idle(daemon)
         used = harness.cpu_seconds(daemon)
-        time.sleep(10)
-        idle = (harness.cpu_seconds(daemon) - used) / 10
-    return name, f"{rate:,.0f}", f"{median:,.0f} ms", f"{high:,.0f} ms", f"{idle:.1%}"
+        time.sleep(IDLE_SECONDS)
+        idle = (harness.cpu_seconds(daemon) - used) / IDLE_SECONDS
+    return name, f"{rate:,.0f}", *median_and_p99(taken), f"{idle:.1%}"
+
+
+def median_and_p99(seconds):
+    return [f"{each * 1e3:,.0f} ms" for each in np.percentile(seconds, [50, 99])]
+
+
+def rows():
+    ticks = markets.ticks(count=30_000, name="T")
+    yield row("ticks of 10 symbols", ticks, history=15_000, scrape_pause=0.005)
+    yield row("the same, beside 3 million pairs", ticks, 15_000, 0.1, beside=markets.desk(500, 410))
+    yield row("a desk of 3 million pairs, all changing", markets.desk(500, 470), 410, 0.1)
 
 
 def main():
-    harness.print_table(
-        ("feed", "messages/s", "median", "p99", "of a core when idle"),
-        [
-            row("ticks of 10 symbols", markets.ticks(count=50_000), history=20_000, scrape_pause=0.005),
-            row(
-                "a desk of 500 symbols, from 3 million pairs on",
-                markets.desk(500, 480),
-                history=410,
-                scrape_pause=0.1,
-            ),
-        ],
-    )
+    harness.print_table(("feed", "messages/s", "median", "p99", "of a core when idle"), rows())
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import contextlib
 import time
 from dataclasses import replace
 
-import numpy as np
 from playwright.sync_api import expect
 
 from benchmarks import harness, latency, markets
@@ -52,7 +51,7 @@ def feed_delays(browser, broker, daemon, pages):
         for _ in range(pages):
             stack.enter_context(visit(browser, daemon.url + LONG_VIEW))
         delays = latency.delays(broker, daemon, market.messages(), FEED_RATE, 0.1, f"probe{pages}")
-    return pages, *(f"{delay * 1e3:,.0f} ms" for delay in np.percentile(delays, [50, 99]))
+    return pages, *latency.median_and_p99(delays)
 
 
 def main():

@@ -15,7 +15,7 @@ _LONGEST_BURST = 64  # so that acknowledgements, pings and timers get their turn
 class BurstLoop(uvloop.Loop):
     delivered = 0  # whoever takes the messages counts them here
 
-    def add_reader(self, fd: Any, callback: Callable[..., object], *args: Any) -> None:
+    def add_reader(self, fd: Any, callback: Callable[..., object], *args: Any) -> None:  # type: ignore[override]
         def read_burst() -> None:
             for _ in range(_LONGEST_BURST):
                 before = self.delivered

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 FAULTS = (Exception, pl.exceptions.PanicException)
 
 # A chunk aims at this many records, which bounds memory. A record takes from a few bytes to a few hundred.
-_CHUNK_RECORDS = 100_000
+_CHUNK_RECORDS = 200_000
 _LEAST_CHUNK_BYTES, _MOST_CHUNK_BYTES = 2**18, 2**23
 _READING = {field.name for field in fields(InputSettings)}
 

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 # So much journal, or as much as the last snapshot's size if that is more, calls for a snapshot.
 SNAPSHOT_AFTER_BYTES = 64 * 2**20
-_SHORTEST_TURN_SECONDS, _LONGEST_REST_SECONDS = 0.04, 0.1
+_SHORTEST_TURN_SECONDS, _LONGEST_REST_SECONDS = 0.06, 0.1
 _STALEST_SECONDS = 1  # behind a backlog
 _DRAIN_SECONDS = 10  # at a stop; what is left stays in the journal
 
@@ -119,7 +119,7 @@ class Worker:
                     self._save()
                 return
             # Resting lets a batch gather, where a steady trickle would keep a core busy with single messages.
-            rested = max(began + _SHORTEST_TURN_SECONDS, now + min(2 * (now - began), _LONGEST_REST_SECONDS))
+            rested = max(began + _SHORTEST_TURN_SECONDS, now + min((now - began) / 4, _LONGEST_REST_SECONDS))
             self._pause(*((rested, self._next_duty()) if drained else (now, now)))
 
     def _turn(self) -> bool:

@@ -9,10 +9,11 @@ A position is an index into `columns`. It holds until the next write.
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streameval.engine.arrays import Array, Ints, Mask, Rows, offsets, runs, spans
+from streameval.engine.arrays import Array, Ints, Mask, Rows, offsets, pieces, runs, spans
 
 # With this many searches for each owner, NumPy's own search beats the stepwise one despite a call for each.
 _MANY_SEARCHES = 100
+_LONG_STRETCH = 200  # rows; likewise for copying
 
 
 def _with_room(lengths: Ints) -> Ints:
@@ -119,19 +120,29 @@ class Timelines:
             # Owners tend to grow together, so all get new room, and the next packing is far off.
             self._pack(np.maximum(self._room, _with_room(self.length)))
             return
-        start, length = self._used + offsets(room), self.length[owners]
-        source, destination = spans(self.start[owners], length), spans(start, length)
+        start = self._used + offsets(room)
         for column in self.columns.values():
             if needed > len(column):
                 column.resize(needed + needed // 8, refcheck=False)  # no view of a column outlives a call
-            column[destination] = column[source]
+            _copy(column, self.start[owners], column, start, self.length[owners])
         self.start[owners], self._used = start, needed
 
     def _pack(self, room: Ints) -> None:
-        source = self.positions()
+        old_start = self.start
         self.start, self._room, self._used = offsets(room), room, int(room.sum())
-        destination = self.positions()
         for name in self.columns:
-            rows = self.columns[name][source]
-            self.columns[name] = np.zeros(self._used + 1, rows.dtype)
-            self.columns[name][destination] = rows
+            packed = np.zeros(self._used + 1, self.columns[name].dtype)
+            _copy(self.columns[name], old_start, packed, self.start, self.length)
+            self.columns[name] = packed
+
+
+def _copy(source: Array, starts: Ints, destination: Array, new_starts: Ints, lengths: Ints) -> None:
+    """In pieces, so that the positions take little memory. Long stretches need none."""
+    long = lengths >= _LONG_STRETCH
+    for old, new, length in zip(
+        starts[long].tolist(), new_starts[long].tolist(), lengths[long].tolist(), strict=True
+    ):
+        destination[new : new + length] = source[old : old + length]
+    lengths = lengths * ~long
+    for piece in pieces(lengths):
+        destination[spans(new_starts[piece], lengths[piece])] = source[spans(starts[piece], lengths[piece])]

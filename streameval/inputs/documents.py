@@ -25,6 +25,7 @@ Json = bytes | msgspec.Raw  # one value; empty where it is absent
 
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _FEW = 200  # below this many values, a call into Polars costs more than it saves
+_JOINED_AT_ONCE = 2000
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_any = msgspec.json.Decoder(msgspec.Raw).decode
 # Everything up to the next NaN or Infinity outside a string. It always matches, so it takes linear time.
@@ -195,7 +196,9 @@ def _decode_each(decode: Any, values: list[Json], nothing: object) -> list[Any]:
 def _cells(values: Sequence[Json]) -> pl.Series:
     """Strings without their quotes, numbers as written, and "" for null or nothing."""
     # Valid JSON has no NUL. One long string crosses into Polars many times faster than many short ones.
-    text = b"\0".join(values).decode(errors="replace")
+    # `join` takes 80 bytes of scratch space a value, so it goes by parts that fit the cache.
+    parts = [b"\0".join(values[at : at + _JOINED_AT_ONCE]) for at in range(0, len(values), _JOINED_AT_ONCE)]
+    text = b"\0".join(parts).decode(errors="replace")
     if len(values) < _FEW:
         return pl.Series([_cell(value) for value in text.split("\0")], dtype=pl.String)
     written: pl.Series = pl.Series([text]).str.split("\0")[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import polars as pl
 
@@ -67,29 +68,26 @@ _OF_KINDS = (
 _OF_ALL = (_metric("stored_rows", "rows", "Prices and pairs in memory."),)
 
 
-def render(results: Results, figures: Sequence[str] | None = None) -> bytes:
-    """`figures` picks among the figures; None is all."""
-    account = results.account
-    chosen = [FIGURES[key] for key in (FIGURES if figures is None else figures)]
-    kinds = pl.DataFrame(
-        [(kind, count, account.replaced[kind]) for kind, count in account.accepted.items()],
-        schema=["kind", "accepted", "replaced"],
-        orient="row",
-    )
-    families: tuple[tuple[pl.DataFrame, list[str], Sequence[Metric]], ...] = (
-        (
-            results.scores,
-            ROW_KEY,
-            [Metric(figure.metric, figure.help, pl.col(figure.key)) for figure in chosen],
-        ),
-        (results.alarms.cast({"degraded": pl.Int8}), SERIES_KEY, _OF_ALARMS),
-        (results.symbols, ["symbol"], _OF_SYMBOLS),
-        (results.feeds, ["symbol", "model"], _OF_FEEDS),
-        (results.models, ["model"], _OF_MODELS),
-        (kinds, ["kind"], _OF_KINDS),
-        (pl.DataFrame({"rows": account.rows}), [], _OF_ALL),
-    )
-    return b"".join(text for family in families for text in _texts(*family))
+class _Family:
+    """Metrics that share their labels. The expressions are built once, as that takes longer than a few rows do."""
+
+    def __init__(self, labels: list[str], metrics: Sequence[Metric]) -> None:
+        self._headings = [f"# HELP {m.name} {m.help}\n# TYPE {m.name} {m.type}\n".encode() for m in metrics]
+        self._labels = _labels(labels)
+        # An undefined value makes its line null, and joining skips it.
+        self._texts = {
+            metric.name: pl.concat_str(pl.lit(metric.name), "labels", metric.value, pl.lit("\n"))
+            .str.join()
+            .cast(pl.Binary)
+            for metric in metrics
+        }
+
+    def render(self, frame: pl.DataFrame) -> Iterator[bytes]:
+        texts = frame.with_columns(labels=self._labels).select(**self._texts)
+        for heading, column in zip(self._headings, texts, strict=True):
+            if text := column.item():
+                yield heading
+                yield text
 
 
 def _labels(names: list[str]) -> pl.Expr:
@@ -104,18 +102,36 @@ def _labels(names: list[str]) -> pl.Expr:
     )
 
 
-def _texts(frame: pl.DataFrame, labels: list[str], metrics: Sequence[Metric]) -> Iterator[bytes]:
-    if not metrics:
-        return
-    # An undefined value makes its line null, and joining skips it.
-    samples = frame.with_columns(labels=_labels(labels)).select(
-        pl.concat_str(pl.lit(metric.name), "labels", metric.value, pl.lit("\n"))
-        .str.join()
-        .cast(pl.Binary)
-        .alias(metric.name)
-        for metric in metrics
+@cache
+def _families(figures: tuple[str, ...]) -> list[_Family]:
+    chosen = [Metric(FIGURES[key].metric, FIGURES[key].help, pl.col(key)) for key in figures]
+    return [
+        _Family(ROW_KEY, chosen),
+        _Family(SERIES_KEY, _OF_ALARMS),
+        _Family(["symbol"], _OF_SYMBOLS),
+        _Family(["symbol", "model"], _OF_FEEDS),
+        _Family(["model"], _OF_MODELS),
+        _Family(["kind"], _OF_KINDS),
+        _Family([], _OF_ALL),
+    ]
+
+
+def render(results: Results, figures: Sequence[str] | None = None) -> bytes:
+    """`figures` picks among the figures; None is all."""
+    account = results.account
+    kinds = pl.DataFrame(
+        [(kind, count, account.replaced[kind]) for kind, count in account.accepted.items()],
+        schema=["kind", "accepted", "replaced"],
+        orient="row",
     )
-    for metric, text in zip(metrics, samples.row(0), strict=True):
-        if text:
-            yield f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} {metric.type}\n".encode()
-            yield text
+    frames = (
+        results.scores,
+        results.alarms.cast({"degraded": pl.Int8}),
+        results.symbols,
+        results.feeds,
+        results.models,
+        kinds,
+        pl.DataFrame({"rows": account.rows}),
+    )
+    families = _families(tuple(FIGURES if figures is None else figures))
+    return b"".join(text for each, frame in zip(families, frames, strict=True) for text in each.render(frame))
