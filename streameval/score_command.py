@@ -23,7 +23,7 @@ def run_score(
     for flag, path in (("--html", html), ("--alarms", alarms)):
         if path and path.resolve() in [source.resolve() for source in inputs.values() if source]:
             raise UserError(f"{flag} {path} would overwrite an input")
-    with _progress() as progress:
+    with _progress("Scoring") as progress:
         scored = evaluate(settings, inputs, alarms=bool(alarms), keep_engine=bool(html), progress=progress)
     for note in scored.notes:
         click.secho(printable(note.text), err=True, fg="yellow" if note.warning else None)
@@ -46,14 +46,15 @@ def run_score(
         if html and scored.engine:
             from streameval.outputs.page.report import write_report
 
-            write_report(html, scored.engine, scored.notes)
+            with _progress("Writing the report"):
+                write_report(html, scored.engine, scored.notes)
     except OSError as error:
         raise UserError(f"cannot write {error.filename or 'the output'}: {error.strerror}") from None
     return 0
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[int, int], None]]:
+def _progress(work: str) -> Iterator[Callable[[int, int], None]]:
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
@@ -63,5 +64,5 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
     with Progress(
         "{task.description}", BarColumn(), TimeElapsedColumn(), console=Console(stderr=True), transient=True
     ) as bar:
-        task = bar.add_task("Scoring", total=None)
+        task = bar.add_task(work, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

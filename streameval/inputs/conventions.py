@@ -11,7 +11,7 @@ from streameval.inputs.faults import Fault, one_line, quote
 from streameval.inputs.fields import FieldReader
 from streameval.inputs.numbers import COMMA, POINT, decimal_evidence
 from streameval.inputs.sheets import Sheet
-from streameval.inputs.tables import Array, Column, Table, sample
+from streameval.inputs.tables import Array, Column, Table, as_text, sample
 
 _TIMES = ("time", "issued", "target")
 _NUMBERS = ("price", "value", "values")
@@ -48,7 +48,7 @@ def date_order(sheet: Sheet, reader: FieldReader, tables: Iterable[Table]) -> st
     doubts = [(table, column, cells) for table, column, cells in doubts if column.spread(cells).any()]
     if not doubts:
         return None
-    order = date_order_of(column.cells.filter(cells) for _, column, cells in doubts)
+    order = date_order_of(as_text(column.cells).filter(cells) for _, column, cells in doubts)
     if order is None:
         question = "may have its day or its month first, and the file does not settle it"
         raise _ask(sheet, *doubts[0], f"{question}; set --date-order to dmy, mdy or ymd")

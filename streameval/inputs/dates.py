@@ -17,9 +17,10 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH_NUMBERS = {name[:end]: at + 1 for at, name in enumerate(_MONTHS.split()) for end in (3, 4, None)}
 # Abbreviations that mean one offset the world over, in hours.
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
+_NUMERIC_DATE = r"\d{1,4}[-/.]\s?\d{1,2}[-/.]\s?\d{1,4}"
 _TIME = rf"""(?xi-u) ^
     (?: (?:mon|tue|wed|thu|fri|sat|sun)[a-z]* ,?\s+ )?
-    (?<date> \d{{8}} | \d{{1,4}} [-/.] \s? \d{{1,2}} [-/.] \s? \d{{1,4}} \.?
+    (?<date> \d{{8}} | {_NUMERIC_DATE} \.?
         | \d{{1,4}} (?:st|nd|rd|th|\.)? [-/\s]? [a-z]{{3,9}} \.?,? [-/\s]? \d{{2,4}}
         | [a-z]{{3,9}} \.? [-/\s] \d{{1,2}} (?:st|nd|rd|th)? ,? [-/\s] \d{{2,4}} )
     (?: (?: [T_] | ,?\s+ (?:at\s)? )
@@ -118,8 +119,8 @@ def _readings(written: str) -> dict[str | None, int]:
 
 
 def date_order_of(columns: Iterable[pl.Series]) -> str | None:
-    """The order in which all these dates can be read, or None if there is none, or two that disagree."""
-    dates = {written for cells in columns for written in _parts(cells.unique())["date"].drop_nulls().unique()}
+    """The order in which all these numeric dates can be read; None if there is none, or two that disagree."""
+    dates = {written for cells in columns for written in cells.str.extract(_NUMERIC_DATE, 0).unique()}
     readings = [_readings(written) for written in dates]
     orders = [DAY_FIRST, MONTH_FIRST]
     # Nobody puts the month first with dots, and with a short year only dashes may have the year first.

@@ -30,8 +30,6 @@ class Grid:
 
 def read_delimited(data: bytes, wanted: Collection[str]) -> Grid:
     """`data` is UTF-8."""
-    if b"\n" not in data:
-        data = data.replace(b"\r", b"\n")
     head = list(islice(io.BytesIO(data), HEAD))
     split = {mark: [_split(line.decode(), mark) for line in head] for mark in _DELIMITERS}
     delimiter = max(_DELIMITERS, key=lambda mark: _fit(split[mark]))

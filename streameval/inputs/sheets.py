@@ -1,6 +1,5 @@
 """Any file or frame, as a table of named columns."""
 
-import contextlib
 import gzip
 import io
 import os
@@ -12,15 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from streameval.errors import UserError
 from streameval.inputs.delimited import Grid, read_delimited
-from streameval.inputs.documents import UNREADABLE, Extractor, elements_of
 from streameval.inputs.faults import one_line
-from streameval.inputs.paths import EACH, Step, innermost, steps
+from streameval.inputs.json_files import Broken, read_json
+from streameval.inputs.paths import steps
 from streameval.inputs.tables import Array, Column, Table
 from streameval.inputs.workbooks import SUFFIXES, read_workbook
 
@@ -30,8 +28,6 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pandas.DataFrame"
 
 _JSON = re.compile(rb'\s*+(\[\s*+[]{]|\{|[^\n]*+\n\{")')  # also where a line of JSON Lines is spoilt
-_MOST_KEYS = 2000
-_decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 @dataclass
@@ -39,7 +35,7 @@ class Sheet:
     table: Table
     unit: str  # what the table's origin counts: "line", "row" or "record"
     label: str = ""
-    broken: list[tuple[int, str, int]] = field(default_factory=list)  # what made no row: where, why, how many
+    broken: Broken = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     semicolons: bool = False  # which hint at decimal commas
 
@@ -86,6 +82,8 @@ def _from_file(path: Path, wanted: Collection[str], encoding: str, worksheet: st
         raise UserError(
             "it is not CSV, JSON, Parquet or a workbook; if it is UTF-16 text, set --encoding utf-16-le"
         )
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
     if _JSON.match(data):
         return _from_json(data, wanted)
     return _from_grid(read_delimited(data, wanted), "line")
@@ -187,35 +185,5 @@ def _from_frame(frame: pl.DataFrame, wanted: Collection[str]) -> Sheet:
 
 
 def _from_json(data: bytes, wanted: Collection[str]) -> Sheet:
-    try:
-        documents, unit = [bytes(element) for element in elements_of(data)], "record"
-        numbers = np.arange(1, len(documents) + 1)
-    except UNREADABLE as error:
-        lines = {number: line for number, line in enumerate(data.splitlines(), start=1) if line.strip()}
-        if next(iter(lines.values())).strip() in (b"[", b"{", b"[{") or len(lines) == 1:
-            raise UserError(f"it is not JSON ({error})") from None
-        documents, unit, numbers = list(lines.values()), "line", np.array(list(lines))
-    paths: dict[str, tuple[Step, ...]] = {key: (key,) for key in _keys(documents)}
-    paths |= {path: steps(path) for path in wanted if path not in paths}
-    if "values" in paths and not innermost(wanted):
-        del paths["values"]
-        paths["values[]"] = ("values", EACH)
-    table, unreadable = Extractor(paths).extract(documents)
-    broken = [(int(numbers[each.document]), each.cause, each.count) for each in unreadable]
-    return Sheet(Table(table.columns, numbers[table.origin], table.place), unit, broken=broken)
-
-
-def _keys(documents: list[bytes]) -> list[str]:
-    keys: dict[str, object] = {}
-    for document in documents:
-        try:
-            keys |= _decode_keys(document)
-        except UNREADABLE:
-            with contextlib.suppress(*UNREADABLE):  # the extractor reports it
-                for element in elements_of(document):
-                    keys |= _decode_keys(element)
-        if len(keys) > _MOST_KEYS:
-            raise UserError(
-                f"its records have over {_MOST_KEYS:,} different keys, so they are not rows of a table"
-            )
-    return list(keys)
+    table, unit, broken = read_json(data, wanted)
+    return Sheet(table, unit, broken=broken)

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from streameval.errors import UserError
-from streameval.inputs import dates, delimited, times
+from streameval.inputs import dates, delimited, json_files, times
 from tests.inputs.reading import HOUR, MINUTE, at, forecasts, prices, read, refused
 
 NAMES = ["time", "actual", "arima"]
@@ -410,6 +410,33 @@ def test_a_spoilt_line_of_json():
     batch = read(prices=saved("\n".join([lines[0], lines[1][:20], *lines[2:]])))
     assert [row[-1] for row in prices(batch)] == [1234.5, 1234567, 0]
     assert [(refusal.reason, refusal.where) for refusal in batch.refusals] == [("bad_row", "in.csv, line 2")]
+
+
+@pytest.mark.parametrize("block", [1, 2, 3])
+def test_json_lines_are_read_in_blocks_to_no_effect(block, monkeypatch):
+    issue = {"model": "m", "issued": 1_799_073_000}
+    records = [
+        issue | {"target": 1_799_073_060, "value": 1},
+        issue | {"step": "2m", "values": [2, "x", 3]},
+        None,
+        issue | {"horizon": "9m", "value": 4},
+        issue | {"step": "10m", "values": [5]},
+    ]
+    path = saved("\n".join(map(json.dumps, records)))
+    whole = read(forecasts=path)
+    assert [row[-1] for row in forecasts(whole)] == [1, 2, 3, 4, 5]
+    monkeypatch.setattr(json_files, "_BLOCK", block)
+    in_blocks = read(forecasts=path)
+    assert (forecasts(in_blocks), in_blocks.refusals) == (forecasts(whole), whole.refusals)
+
+
+def test_names_in_long_runs_are_read_as_they_are_one_by_one():
+    names = ["B"] * 9000 + [None] * 3 + [" A"] * 9000 + ["B", "A"]
+    for dtype in (pl.String, pl.Categorical):
+        frame = pl.DataFrame({"symbol": pl.Series(names, dtype=dtype), "time": 1_799_073_000, "price": 1.0})
+        batch = read(prices=frame)
+        assert batch.prices["symbol"].to_list() == [name.strip() for name in names if name]
+        assert refused(batch) == {"missing_field": 3}
 
 
 @pytest.mark.parametrize("time", ["45363.5", "1.71024E+12"])
