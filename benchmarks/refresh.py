@@ -5,11 +5,15 @@ import os
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from unittest import mock
 
+import numpy as np
 import polars as pl
 
 from benchmarks import harness, markets
+from streameval.engine import scoreboard
 from streameval.engine.durations import MINUTE, SECOND
+from streameval.engine.figures import FIGURES
 from tests import feeding
 
 ROUNDS = 5
@@ -67,6 +71,17 @@ def row(name, *parts, **options):
         return name, *process.submit(measure, parts, **options).result()
 
 
+def unmergeable_share():
+    """Of a refresh's time, what is left if only the figures that blocks cannot merge are computed."""
+    engine = feeding.engine()
+    engine.ingest(*markets.desk(symbols=5, minutes=4100).frames())
+    state = engine._state
+    windows = np.arange(len(state.series)), state.pairs.start, state.pairs.length
+    whole = harness.median_seconds(lambda: scoreboard.measure_figures(state, *windows), 15)
+    with mock.patch.object(scoreboard, "_AGGREGATES", {"median_ae": FIGURES["median_ae"].expression}):
+        return harness.median_seconds(lambda: scoreboard.measure_figures(state, *windows), 15) / whole
+
+
 def main():
     large, busy = (
         replace(DESK, symbols=500),
@@ -89,6 +104,7 @@ def main():
             row("one more symbol, with 1,000 ticks and 100 forecasts a second", TICKS, busy, every=SECOND),
         ],
     )
+    print(f"With only the median and the turning points, a refresh takes {unmergeable_share():.0%} as long.")
 
 
 if __name__ == "__main__":
