@@ -17,6 +17,8 @@ from benchmarks.publisher import encode, publisher
 from streameval.engine.results import ROW_KEY
 from tests.compare import assert_same_scores
 
+BASELINES_PROTOCOL = "--protocol 3.1.1"
+
 
 def figures(scrape):
     return {
@@ -27,35 +29,38 @@ def figures(scrape):
     }
 
 
-def stream(name, market, messages):
-    with harness.broker() as broker:
-        with harness.Baseline(broker) as baseline:
-            theirs = harness.flood(broker, baseline, messages, market.records)
-        with harness.daemon(broker) as daemon:
+def stream(name, market, messages, *other_flags):
+    """A row with default settings, and one more for each of the other flags."""
+    with harness.broker() as broker, harness.Baseline(broker) as baseline:
+        theirs = harness.flood(broker, baseline, messages, market.records)
+    expected = figures(theirs.scrape)
+    for flags in ("", *other_flags):
+        with harness.broker() as broker, harness.daemon(broker, *flags.split()) as daemon:
             ours = harness.flood(broker, daemon, messages, market.records)
-    got, expected = figures(ours.scrape), figures(theirs.scrape)
-    # River subtracts from running means, which costs it digits.
-    wrong = [
-        key
-        for key, value in expected.items()
-        if not math.isclose(got[key], value, rel_tol=1e-6, abs_tol=1e-9)
-    ]
-    assert expected and not wrong, f"{len(wrong)} figures differ, such as {wrong[:3]}"
-    cells = [
-        f"{market.records / run.seconds:,.0f} records/s, {run.mebibytes:,.0f} MiB" for run in (theirs, ours)
-    ]
-    ratio = f"{theirs.seconds / ours.seconds:.1f}×, {ours.mebibytes / theirs.mebibytes:.2f} of the memory"
-    return f"{name} ({market.records:,} records)", *cells, ratio
+        got = figures(ours.scrape)
+        # River subtracts from running means, which costs it digits.
+        wrong = [
+            key for key in expected if not math.isclose(got[key], expected[key], rel_tol=1e-6, abs_tol=1e-9)
+        ]
+        assert expected and not wrong, f"{len(wrong)} figures differ, such as {wrong[:3]}"
+        yield (
+            f"the same with `{flags}`" if flags else f"{name} ({market.records:,} records)",
+            *(
+                f"{market.records / run.seconds:,.0f} records/s, {run.mebibytes:,.0f} MiB"
+                for run in (theirs, ours)
+            ),
+            f"{theirs.seconds / ours.seconds:.1f}×, {ours.mebibytes / theirs.mebibytes:.2f} of the memory",
+        )
 
 
 def desk():
     market = markets.desk()
-    return stream("desk", market, market.messages())
+    return stream("desk", market, market.messages(), BASELINES_PROTOCOL)
 
 
 def ticks():
     market = markets.ticks(count=50_001)
-    return stream("ticks", market, market.messages())
+    return stream("ticks", market, market.messages(), BASELINES_PROTOCOL)
 
 
 def batches():
@@ -85,7 +90,7 @@ def scrape():
             gauges[name] = Gauge(name, name, ROW_KEY, registry=registry)
         gauges[name].labels(*labels).set(value)
     theirs, ours = median_seconds(lambda: generate_latest(registry)), sorted(seconds)[bars // 2]
-    return (
+    yield (
         f"a scrape ({len(samples):,} samples)",
         f"{theirs * 1e3:,.0f} ms",
         f"{ours * 1e3:.1f} ms",
@@ -113,7 +118,7 @@ def score():
     expected, got = (json.loads(done.stdout) for _, done in runs[0])
     assert_same_scores(got, expected)
     theirs, ours = (sorted(run[side][0] for run in runs)[1] for side in (0, 1))
-    return (
+    yield (
         f"`score` ({market.records:,} rows of Parquet)",
         f"{theirs:.1f} s",
         f"{ours:.1f} s",
@@ -123,7 +128,9 @@ def score():
 
 def main(names=()):
     works = [work for work in (desk, ticks, batches, scrape, score) if not names or work.__name__ in names]
-    harness.print_table(("work", "baseline", "streameval", "ratio"), (work() for work in works))
+    harness.print_table(
+        ("work", "baseline", "streameval", "ratio"), (row for work in works for row in work())
+    )
 
 
 if __name__ == "__main__":

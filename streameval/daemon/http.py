@@ -59,7 +59,7 @@ class _Endpoints:
 
     async def metrics(self, request: web.Request) -> web.StreamResponse:
         view = self._worker.view
-        parts = [view.text, self._health.render(view)]
+        parts = [*view.text, self._health.render(view)]
         return await respond(request, "text/plain; version=0.0.4; charset=utf-8", parts)
 
     async def scores(self, request: web.Request) -> web.StreamResponse:

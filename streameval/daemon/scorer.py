@@ -20,7 +20,7 @@ from streameval.engine.rules import Rules
 from streameval.inputs.message import Message
 from streameval.inputs.messages import Decoder
 from streameval.inputs.records import Batch
-from streameval.outputs.prometheus import render
+from streameval.outputs.prometheus import Renderer
 from streameval.settings import Settings
 from streameval.settings.definition import flag
 from streameval.settings.inputs import InputSettings
@@ -169,7 +169,7 @@ class Scorer:
         before = dict(self._export())
         try:
             outcome = self._ingest(messages)
-            render(self.engine.results())
+            Renderer().render(self.engine.results())
         except FAULTS:
             self._restore(before)
         else:
@@ -177,7 +177,7 @@ class Scorer:
         if half := len(messages) // 2:
             return self._take_carefully(messages[:half]) + self._take_carefully(messages[half:])
         self._ingest([])  # if even this fails, the message is not to blame
-        render(self.engine.results())
+        Renderer().render(self.engine.results())
         self._leave_out(messages[0])
         return 0
 

@@ -21,7 +21,7 @@ from streameval.engine.core import Engine
 from streameval.engine.durations import SECOND
 from streameval.engine.refusals import RefusalLog
 from streameval.engine.results import Results
-from streameval.outputs.prometheus import render
+from streameval.outputs.prometheus import Renderer
 from streameval.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class View:
     """All that one scrape shows of the engine, from one moment."""
 
     results: Results
-    text: bytes  # the results, for Prometheus
+    text: list[bytes]  # the results, for Prometheus
     refusals: RefusalLog
     filtered: int
     messages: int  # reflected in the results, since the first start on the folder
@@ -64,6 +64,7 @@ class Worker:
         self._folder = folder
         self._first_segment = first_segment
         self._received = received
+        self._renderer = Renderer(settings.figures)
         self.rates = Rates()
         self._wake = threading.Event()
         self._news = False
@@ -164,7 +165,7 @@ class Worker:
     def _show(self) -> None:
         scorer, began = self._scorer, time.monotonic()
         results = scorer.engine.results()
-        text = render(results, self._settings.figures)
+        text = self._renderer.render(results)
         now = time.monotonic()
         self._refresh = self._refresh.add(np.array([now - began]))
         if self._unshown:

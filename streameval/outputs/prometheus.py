@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import polars as pl
 
 from streameval.engine.durations import SECOND
 from streameval.engine.figures import FIGURES
 from streameval.engine.results import ROW_KEY, SERIES_KEY, Results
+
+_BLOCK = 1024  # rows
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ _OF_ALL = (_metric("stored_rows", "rows", "Prices and pairs in memory."),)
 
 
 class _Family:
-    """Metrics that share their labels. The expressions are built once, as that takes longer than a few rows do."""
+    """Metrics that share their labels. The text is kept by blocks of rows, and made anew where they change."""
 
     def __init__(self, labels: list[str], metrics: Sequence[Metric]) -> None:
         self._headings = [f"# HELP {m.name} {m.help}\n# TYPE {m.name} {m.type}\n".encode() for m in metrics]
@@ -81,13 +82,22 @@ class _Family:
             .cast(pl.Binary)
             for metric in metrics
         }
+        self._rendered: list[tuple[pl.DataFrame, list[bytes]]] = []
 
     def render(self, frame: pl.DataFrame) -> Iterator[bytes]:
-        texts = frame.with_columns(labels=self._labels).select(**self._texts)
-        for heading, column in zip(self._headings, texts, strict=True):
-            if text := column.item():
+        earlier = iter(self._rendered)
+        self._rendered = [self._block(rows, *next(earlier, (None, []))) for rows in frame.iter_slices(_BLOCK)]
+        for number, heading in enumerate(self._headings):
+            if texts := [text for _, block in self._rendered if (text := block[number])]:
                 yield heading
-                yield text
+                yield from texts
+
+    def _block(
+        self, rows: pl.DataFrame, old_rows: pl.DataFrame | None, old_texts: list[bytes]
+    ) -> tuple[pl.DataFrame, list[bytes]]:
+        if old_rows is not None and rows.equals(old_rows):
+            return rows, old_texts
+        return rows, [texts.item() for texts in rows.with_columns(labels=self._labels).select(**self._texts)]
 
 
 def _labels(names: list[str]) -> pl.Expr:
@@ -102,36 +112,37 @@ def _labels(names: list[str]) -> pl.Expr:
     )
 
 
-@cache
-def _families(figures: tuple[str, ...]) -> list[_Family]:
-    chosen = [Metric(FIGURES[key].metric, FIGURES[key].help, pl.col(key)) for key in figures]
-    return [
-        _Family(ROW_KEY, chosen),
-        _Family(SERIES_KEY, _OF_ALARMS),
-        _Family(["symbol"], _OF_SYMBOLS),
-        _Family(["symbol", "model"], _OF_FEEDS),
-        _Family(["model"], _OF_MODELS),
-        _Family(["kind"], _OF_KINDS),
-        _Family([], _OF_ALL),
-    ]
+class Renderer:
+    def __init__(self, figures: Sequence[str] | None = None) -> None:
+        """`figures` picks among the figures; None is all."""
+        chosen = [FIGURES[key] for key in (FIGURES if figures is None else figures)]
+        self._families = (
+            _Family(ROW_KEY, [Metric(figure.metric, figure.help, pl.col(figure.key)) for figure in chosen]),
+            _Family(SERIES_KEY, _OF_ALARMS),
+            _Family(["symbol"], _OF_SYMBOLS),
+            _Family(["symbol", "model"], _OF_FEEDS),
+            _Family(["model"], _OF_MODELS),
+            _Family(["kind"], _OF_KINDS),
+            _Family([], _OF_ALL),
+        )
 
-
-def render(results: Results, figures: Sequence[str] | None = None) -> bytes:
-    """`figures` picks among the figures; None is all."""
-    account = results.account
-    kinds = pl.DataFrame(
-        [(kind, count, account.replaced[kind]) for kind, count in account.accepted.items()],
-        schema=["kind", "accepted", "replaced"],
-        orient="row",
-    )
-    frames = (
-        results.scores,
-        results.alarms.cast({"degraded": pl.Int8}),
-        results.symbols,
-        results.feeds,
-        results.models,
-        kinds,
-        pl.DataFrame({"rows": account.rows}),
-    )
-    families = _families(tuple(FIGURES if figures is None else figures))
-    return b"".join(text for each, frame in zip(families, frames, strict=True) for text in each.render(frame))
+    def render(self, results: Results) -> list[bytes]:
+        """The text in parts, since joining them would copy megabytes."""
+        account = results.account
+        kinds = pl.DataFrame(
+            [(kind, count, account.replaced[kind]) for kind, count in account.accepted.items()],
+            schema=["kind", "accepted", "replaced"],
+            orient="row",
+        )
+        frames = (
+            results.scores,
+            results.alarms.cast({"degraded": pl.Int8}),
+            results.symbols,
+            results.feeds,
+            results.models,
+            kinds,
+            pl.DataFrame({"rows": account.rows}),
+        )
+        return [
+            text for each, frame in zip(self._families, frames, strict=True) for text in each.render(frame)
+        ]

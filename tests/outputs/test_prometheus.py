@@ -1,3 +1,4 @@
+import random
 import subprocess
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -5,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from streameval.engine.durations import MINUTE
 from streameval.engine.figures import FIGURES
 from streameval.engine.results import ROW_KEY
-from streameval.outputs.prometheus import render
+from streameval.outputs import prometheus
 from tests import feeding
 from tests.needs import program
 
@@ -22,6 +23,10 @@ def results():
             engine, [*prices, ("flat", NOW, 0.0)], [*forecasts, ("flat", "m", NOW - 1, NOW, 1.0)], now=NOW * 2
         )
     return engine.results()
+
+
+def render(found, figures=None):
+    return b"".join(prometheus.Renderer(figures).render(found))
 
 
 def samples(text):
@@ -61,3 +66,18 @@ def test_figures_can_be_picked():
 def test_counters_start_at_zero():
     found = {(s.name, *s.labels.values()): s.value for s in samples(render(feeding.engine().results()))}
     assert found["streameval_records_total", "price"] == found["streameval_records_total", "forecast"] == 0
+
+
+def test_text_that_is_kept_between_refreshes_is_never_stale(monkeypatch):
+    monkeypatch.setattr(prometheus, "_BLOCK", 4)
+    engine, renderer, chance = feeding.engine(), prometheus.Renderer(), random.Random(0)
+    before, reused = [], 0
+    for minute in range(40):
+        symbol, time = chance.choice("ABCDEF"), NOW + minute * MINUTE
+        forecast = symbol, chance.choice("mn"), time - MINUTE, time, chance.random()
+        feeding.feed(engine, [(symbol, time, chance.random())], [forecast], now=NOW * 2)
+        parts = renderer.render(engine.results())
+        assert b"".join(parts) == render(engine.results())
+        reused += len({id(part) for part in before if b"window=" in part} & set(map(id, parts)))
+        before = parts
+    assert reused
