@@ -44,6 +44,16 @@ def test_mosquittos_defaults_lose_nothing_in_a_burst(tmp_path):
         assert_scored(daemon, burst)
 
 
+def test_a_burst_at_qos_0_is_journaled_too(tmp_path, mosquitto):
+    with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
+        with receiver_paused(daemon):
+            mosquitto.publish(FEED[:HALF], qos=1)
+            mosquitto.publish(FEED[HALF:], qos=0)
+        assert daemon.settled(len(FEED)).value("messages_total") == len(FEED)
+        daemon.kill()
+        assert_scored(daemon.start(), FEED)
+
+
 def test_what_a_broker_drops_is_exported_and_logged(tmp_path):
     with (
         Mosquitto(tmp_path, "sys_interval 1") as broker,
