@@ -1,6 +1,6 @@
 """The engine's results in Prometheus's text format, a whole column at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -72,7 +72,10 @@ _OF_ALL = (_metric("stored_rows", "rows", "Prices and pairs in memory."),)
 class _Family:
     """Metrics that share their labels. The text is kept by blocks of rows, and made anew where they change."""
 
-    def __init__(self, labels: list[str], metrics: Sequence[Metric]) -> None:
+    def __init__(
+        self, frame: Callable[[Results], pl.DataFrame], labels: list[str], metrics: Sequence[Metric]
+    ) -> None:
+        self._frame = frame
         self._headings = [f"# HELP {m.name} {m.help}\n# TYPE {m.name} {m.type}\n".encode() for m in metrics]
         self._labels = _labels(labels)
         # An undefined value makes its line null, and joining skips it.
@@ -84,8 +87,8 @@ class _Family:
         }
         self._rendered: list[tuple[pl.DataFrame, list[bytes]]] = []
 
-    def render(self, frame: pl.DataFrame) -> Iterator[bytes]:
-        earlier = iter(self._rendered)
+    def render(self, results: Results) -> Iterator[bytes]:
+        frame, earlier = self._frame(results), iter(self._rendered)
         self._rendered = [self._block(rows, *next(earlier, (None, []))) for rows in frame.iter_slices(_BLOCK)]
         for number, heading in enumerate(self._headings):
             if texts := [text for _, block in self._rendered if (text := block[number])]:
@@ -112,37 +115,30 @@ def _labels(names: list[str]) -> pl.Expr:
     )
 
 
+def _kinds(results: Results) -> pl.DataFrame:
+    account = results.account
+    return pl.DataFrame(
+        [(kind, count, account.replaced[kind]) for kind, count in account.accepted.items()],
+        schema=["kind", "accepted", "replaced"],
+        orient="row",
+    )
+
+
 class Renderer:
     def __init__(self, figures: Sequence[str] | None = None) -> None:
         """`figures` picks among the figures; None is all."""
         chosen = [FIGURES[key] for key in (FIGURES if figures is None else figures)]
+        of_figures = [Metric(figure.metric, figure.help, pl.col(figure.key)) for figure in chosen]
         self._families = (
-            _Family(ROW_KEY, [Metric(figure.metric, figure.help, pl.col(figure.key)) for figure in chosen]),
-            _Family(SERIES_KEY, _OF_ALARMS),
-            _Family(["symbol"], _OF_SYMBOLS),
-            _Family(["symbol", "model"], _OF_FEEDS),
-            _Family(["model"], _OF_MODELS),
-            _Family(["kind"], _OF_KINDS),
-            _Family([], _OF_ALL),
+            _Family(lambda results: results.scores, ROW_KEY, of_figures),
+            _Family(lambda results: results.alarms.cast({"degraded": pl.Int8}), SERIES_KEY, _OF_ALARMS),
+            _Family(lambda results: results.symbols, ["symbol"], _OF_SYMBOLS),
+            _Family(lambda results: results.feeds, ["symbol", "model"], _OF_FEEDS),
+            _Family(lambda results: results.models, ["model"], _OF_MODELS),
+            _Family(_kinds, ["kind"], _OF_KINDS),
+            _Family(lambda results: pl.DataFrame({"rows": results.account.rows}), [], _OF_ALL),
         )
 
     def render(self, results: Results) -> list[bytes]:
         """The text in parts, since joining them would copy megabytes."""
-        account = results.account
-        kinds = pl.DataFrame(
-            [(kind, count, account.replaced[kind]) for kind, count in account.accepted.items()],
-            schema=["kind", "accepted", "replaced"],
-            orient="row",
-        )
-        frames = (
-            results.scores,
-            results.alarms.cast({"degraded": pl.Int8}),
-            results.symbols,
-            results.feeds,
-            results.models,
-            kinds,
-            pl.DataFrame({"rows": account.rows}),
-        )
-        return [
-            text for each, frame in zip(self._families, frames, strict=True) for text in each.render(frame)
-        ]
+        return [text for family in self._families for text in family.render(results)]
