@@ -21,8 +21,7 @@ def read_workbook(data: bytes, sheet: str | None, wanted: Collection[str]) -> Gr
         if sheet is not None and sheet not in book.sheet_names:
             raise UserError(f"it has no sheet {quote(sheet)}; --sheet can be {listed(book.sheet_names)}")
         # A sheet of one column holds notes, since a table needs a time and a price.
-        widths = {name: book.load_sheet(name).width for name in ([sheet] if sheet else book.sheet_names)}
-        filled = [name for name, width in widths.items() if width > 1 or sheet]
+        filled = [sheet] if sheet else [name for name in book.sheet_names if book.load_sheet(name).width > 1]
         if len(filled) != 1:
             raise UserError(
                 f"it has the sheets {listed(filled)}; pick one with --sheet" if filled else "it has no table"
