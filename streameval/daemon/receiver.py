@@ -92,6 +92,8 @@ class Receiver:
             self._loop.call_later(_NEWS_SECONDS, self._tell_news)
 
     def _write(self) -> None:
+        if not self._unwritten:
+            return
         messages, self._unwritten = self._unwritten, []
         try:
             self._journal.append(*messages)
@@ -101,8 +103,7 @@ class Receiver:
 
     def _tell_news(self) -> None:
         self._news_due = False
-        if self._unwritten:
-            self._write()
+        self._write()
         _send(None)
 
     async def _tend_disk(self) -> None:
