@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from dataclasses import replace
 
 from playwright.sync_api import expect
 
@@ -46,7 +45,7 @@ def steps(browser, daemon):
 
 def feed_delays(browser, broker, daemon, pages):
     """Each run has symbols of its own, so that none of its ticks is late."""
-    market = replace(markets.ticks(count=FEED_RATE * FEED_SECONDS // 11), name=f"FEED{pages}-")
+    market = markets.ticks(count=FEED_RATE * FEED_SECONDS // 11, name=f"FEED{pages}-")
     with contextlib.ExitStack() as stack:
         for _ in range(pages):
             stack.enter_context(visit(browser, daemon.url + LONG_VIEW))
