@@ -15,6 +15,7 @@ lint: $(UV)
 	$(RUN) --extra demo ruff check .
 	$(RUN) --extra demo ruff format --check .
 	$(RUN) --extra demo mypy
+	$(RUN) --extra demo lint-imports --no-logo
 
 bench: $(UV)
 	$(RUN) --extra demo --group bench python -m benchmarks

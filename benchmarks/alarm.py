@@ -11,8 +11,8 @@ from river.drift import ADWIN, PageHinkley
 
 from benchmarks.alarm_market import FAULTS, STEP, hard_markets, simulate
 from benchmarks.harness import print_table
-from streameval.engine.alarm_runs import UNIT, blank_state
-from streameval.engine.alarm_score import SCORE_FIELDS, score_pairs
+from streameval.engine.alarm.score import SCORE_FIELDS, score_pairs
+from streameval.engine.alarm.sums import UNIT, blank_state
 
 HORIZONS = (1, 10)
 PAST, PATIENCE = 3000, 1000  # pairs before a fault, and after it

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streameval.engine.alarm import Alarm
+from streameval.engine.alarm.detector import Alarm
 
 STEP = 60_000_000
 DAY = 390

@@ -12,7 +12,7 @@ import polars as pl
 
 from benchmarks.harness import print_table
 from streameval.batch import evaluate
-from streameval.engine.alarm import Alarm
+from streameval.engine.alarm.detector import Alarm
 from streameval.engine.results import SERIES_KEY
 from streameval.settings import from_keywords
 

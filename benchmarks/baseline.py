@@ -19,7 +19,7 @@ from prometheus_client import REGISTRY, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from river import stats, utils
 
-from streameval.engine.durations import parse_duration
+from streameval.model.durations import parse_duration
 from streameval.settings import Settings
 
 HORIZONS = {parse_duration(name) // 1000: name for name in Settings().horizons}

@@ -9,7 +9,7 @@ import pandas as pd
 from utilsforecast import losses
 from utilsforecast.evaluation import evaluate
 
-from streameval.engine.durations import parse_duration
+from streameval.model.durations import parse_duration
 from streameval.settings import Settings
 
 HORIZONS = {pd.Timedelta(microseconds=parse_duration(name)): name for name in Settings().horizons}

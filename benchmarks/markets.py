@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from streameval.engine.durations import MINUTE, SECOND
+from streameval.model.durations import MINUTE, SECOND
 
 START = 1_767_607_200 * SECOND  # a Monday morning in the past, so that no price is held
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from benchmarks import harness, latency, markets
 from benchmarks.harness import timed
-from streameval.engine.durations import SECOND
+from streameval.model.durations import SECOND
 from tests.browser import chromium, column, pick, visit
 
 MANY = markets.desk(symbols=667, minutes=40)

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from streameval.inputs.files import read_inputs
-from streameval.inputs.message import Message
+from streameval.inputs.files.reader import read_inputs
 from streameval.inputs.messages import Decoder
+from streameval.model.mqtt_message import Message
 from streameval.settings import from_keywords
 
 START = 1_799_073_000

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks import harness, markets
-from streameval.engine import scoreboard
-from streameval.engine.durations import MINUTE, SECOND
-from streameval.engine.figures import FIGURES
+from streameval.engine.figures import scoreboard
+from streameval.model.durations import MINUTE, SECOND
+from streameval.model.figures import FIGURES
 from tests import feeding
 
 ROUNDS = 5

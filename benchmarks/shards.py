@@ -14,7 +14,7 @@ from statistics import mean
 
 import psutil
 
-from streameval.daemon.shards import partition
+from streameval.model.shards import partition
 from tests.daemon.feeds import forecast, price
 from tests.nats import Cluster
 

@@ -1,4 +1,4 @@
-from streameval.cli import main
+from streameval.commands.cli import main
 
 if __name__ == "__main__":
     main()

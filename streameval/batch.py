@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streameval.engine.arrays import FOREVER, offsets, spans
 from streameval.engine.core import Engine
 from streameval.engine.results import Account
 from streameval.engine.rules import Rules
-from streameval.errors import UserError
-from streameval.inputs.files import read_inputs
+from streameval.inputs.files.reader import read_inputs
 from streameval.inputs.records import Batch
+from streameval.model.arrays import FOREVER, offsets, spans
+from streameval.model.errors import UserError
 from streameval.outputs.account import Note, explain
 from streameval.settings import Settings, from_keywords
 from streameval.settings.definition import SCORE

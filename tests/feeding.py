@@ -3,8 +3,8 @@
 import polars as pl
 
 from streameval.engine.core import Engine
-from streameval.engine.frames import FORECASTS, PRICES
 from streameval.engine.rules import Rules
+from streameval.model.frames import FORECASTS, PRICES
 from streameval.settings import from_keywords
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 import streameval
-from streameval.engine.durations import SECOND
+from streameval.commands.replay import replay
 from streameval.inputs.records import Batch
-from streameval.replay import replay
+from streameval.model.durations import SECOND
 from streameval.settings import from_keywords
 from tests.compare import assert_same_scores
 from tests.daemon.feeds import START, WINDOWS

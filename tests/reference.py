@@ -11,7 +11,7 @@ from fractions import Fraction
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from streameval.engine.durations import parse_duration
+from streameval.model.durations import parse_duration
 
 Forecast = namedtuple("Forecast", "issued target value")
 Pair = namedtuple("Pair", "target lead f a base benchmark")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from docs import settings_page
-from streameval.engine.figures import FIGURES
+from streameval.model.figures import FIGURES
 from streameval.settings import from_command_line
 from tests.needs import ROOT
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from streameval.engine.durations import HOUR, MINUTE, SECOND, format_duration, parse_duration
-from streameval.errors import UserError
+from streameval.model.durations import HOUR, MINUTE, SECOND, format_duration, parse_duration
+from streameval.model.errors import UserError
 from streameval.settings import from_command_line, from_keywords
 
 
@@ -82,5 +82,6 @@ def test_bad_durations(text):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, streameval.cli; print({'polars', 'numpy', 'aiohttp', 'plotly', 'rich'} & set(sys.modules))"
+    heavy = {"polars", "numpy", "aiohttp", "plotly", "rich"}
+    code = f"import sys, streameval.commands.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -26,7 +26,7 @@ from grafana_foundation_sdk.models.common import (
 )
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from streameval.engine.figures import FIGURES, LEADING
+from streameval.model.figures import FIGURES, LEADING
 
 OUTPUT = Path(__file__).with_name("streameval.json")
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")

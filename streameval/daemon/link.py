@@ -10,8 +10,7 @@ import os
 import tempfile
 from dataclasses import dataclass
 
-import msgspec
-
+from streameval.mqtt.session import Plan
 from streameval.settings import Settings
 
 RESTART = os.EX_TEMPFAIL  # the receiver's exit status when it wants to be started again
@@ -20,23 +19,9 @@ RESTART = os.EX_TEMPFAIL  # the receiver's exit status when it wants to be start
 @dataclass(frozen=True)
 class Job:
     settings: Settings
-    client_id: str
-    subscriptions: list[tuple[str, int]]
-    stale: list[str]  # filters that earlier settings left in the broker's session
+    plan: Plan
     segment: int  # of the journal, to start with
     counter: int  # the descriptor of the shared count of messages
-
-
-class Status(msgspec.Struct, frozen=True, tag=True):
-    subscribed: bool = False
-    problem: str = ""
-    dropped: int | None = None  # the broker's own count, over all its clients
-    room_needed: int | None = None  # set when the journal cannot be written: the free bytes to wait for
-
-
-class Note(msgspec.Struct, tag=True):
-    level: int
-    text: str
 
 
 def new_counter() -> int:

@@ -8,7 +8,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from streameval.engine.refusals import Refusal
+from streameval.model.refusals import Refusal
+from streameval.model.text import printable
 from streameval.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -21,8 +22,7 @@ def _time(record: logging.LogRecord) -> str:
 
 class TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in record.message)
-        return f"{_time(record)} {record.levelname.lower():7} {text}"
+        return f"{_time(record)} {record.levelname.lower():7} {printable(record.message)}"
 
 
 class JsonFormatter(logging.Formatter):

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streameval.daemon import journal
-from streameval.daemon.folder import StateFolder
 from streameval.daemon.supervisor import Supervisor
 from streameval.daemon.worker import View
 from streameval.settings import Settings
+from streameval.store import journal
+from streameval.store.folder import StateFolder
 
 _NOT_ADDED = ("process_start_time_seconds", "process_max_fds")
 
@@ -23,9 +23,9 @@ class Health:
     supervisor: Supervisor
 
     def render(self, view: View) -> bytes:
-        return generate_latest(_Fixed([*self._feed(view), *self._disk(), *self._processes()]))
+        return generate_latest(_Fixed([*self._intake(view), *self._disk(), *self._processes()]))
 
-    def _feed(self, view: View) -> Iterator[Metric]:
+    def _intake(self, view: View) -> Iterator[Metric]:
         status, backlog = self.supervisor.status, view.backlog(self.supervisor.received())
         refused = CounterMetricFamily(
             "streameval_refused", "Records that were turned away.", labels=["kind", "reason"]

@@ -15,12 +15,13 @@ from typing import NoReturn
 import aiomqtt
 import msgspec
 
-from streameval.daemon import journal, link, recorded
-from streameval.daemon.bursts import BurstLoop
-from streameval.daemon.folder import StateFolder
-from streameval.daemon.session import DROPPED_TOPIC, Session
-from streameval.daemon.shards import Shard
-from streameval.inputs.message import Message
+from streameval.daemon import link
+from streameval.model.mqtt_message import Message
+from streameval.mqtt.bursts import BurstLoop
+from streameval.mqtt.events import Note, Status
+from streameval.mqtt.session import DROPPED_TOPIC, Session
+from streameval.store import journal, recorded
+from streameval.store.folder import StateFolder
 
 _NEWS_SECONDS = 0.004  # messages that come this close together wake the engine once
 _SYNC_SECONDS = 1
@@ -28,7 +29,7 @@ _GOODBYE_SECONDS = 1
 _SPARE_BYTES = 2**16  # beyond the limit, so that a disk at the very edge does not flap
 
 
-def _send(event: link.Status | link.Note | None) -> None:
+def _send(event: Status | Note | None) -> None:
     try:
         sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n" if event else b"\n")
         sys.stdout.buffer.flush()
@@ -40,7 +41,7 @@ class Receiver:
     def __init__(self, job: link.Job, loop: BurstLoop) -> None:
         self._settings = job.settings
         self._folder = StateFolder(job.settings.state)
-        self._shard = Shard.of(job.settings)
+        self._shard = job.settings.own_shard()
         self._counter = link.map_counter(job.counter)
         self._loop = loop
         self._unwritten: list[Message] = []
@@ -55,7 +56,7 @@ class Receiver:
             # aiomqtt calls this before it acknowledges the message. Nothing is ever queued.
             put_nowait = self._store
 
-        self._session = Session(job, Inbox, _send)
+        self._session = Session(job.settings, job.plan, Inbox, _send)
 
     async def run(self) -> int:
         """Work until standard input closes, and give the exit status."""
@@ -131,7 +132,7 @@ class Receiver:
     def _give_up(self, cause: str, size: int = 0) -> NoReturn:
         """Die on the spot. Returning to aiomqtt would acknowledge the message, and raising makes it spin."""
         problem = f"{cause}; no messages are taken until there is room, and the broker keeps what it can"
-        _send(link.Status(problem=problem, room_needed=self._settings.min_free_disk + size + _SPARE_BYTES))
+        _send(Status(problem=problem, room_needed=self._settings.min_free_disk + size + _SPARE_BYTES))
         os._exit(link.RESTART)
 
 

@@ -9,21 +9,21 @@ from pathlib import Path
 
 import polars as pl
 
-from streameval.daemon import journal, recorded, snapshots
-from streameval.daemon.folder import StateFolder
 from streameval.daemon.logs import RefusalReporter
-from streameval.daemon.routes import Routes
 from streameval.daemon.suspects import Suspects
 from streameval.engine.core import Engine
-from streameval.engine.refusals import Refusal, RefusalLog
 from streameval.engine.rules import Rules
-from streameval.inputs.message import Message
 from streameval.inputs.messages import Decoder
 from streameval.inputs.records import Batch
+from streameval.model.mqtt_message import Message
+from streameval.model.refusals import Refusal, RefusalLog
 from streameval.outputs.prometheus import Renderer
 from streameval.settings import Settings
 from streameval.settings.definition import flag
 from streameval.settings.inputs import InputSettings
+from streameval.store import journal, recorded, snapshots
+from streameval.store.folder import StateFolder
+from streameval.store.routes import Routes
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ class Scorer:
 
     def _ingest(self, messages: list[Message]) -> tuple[Batch, list[Refusal]]:
         batch = self._decoder.decode(messages)
-        self._routes.note(batch)
+        self._routes.note(batch.prices, batch.forecasts)
         # The system's clock can be set back, and the engine needs arrivals in order.
         prices, forecasts = (
             frame if frame["arrival"].is_sorted() else frame.with_columns(pl.col("arrival").cum_max())

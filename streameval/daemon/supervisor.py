@@ -12,12 +12,13 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
-from streameval.daemon import link, snapshots
-from streameval.daemon.folder import StateFolder
+from streameval.daemon import link
 from streameval.daemon.logs import Throttle
-from streameval.daemon.shards import Shard
-from streameval.inputs.topics import subscriptions
+from streameval.mqtt.events import Note, Status
+from streameval.mqtt.session import Plan
 from streameval.settings import Settings
+from streameval.store import snapshots
+from streameval.store.folder import StateFolder
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +36,13 @@ class Supervisor:
     def __init__(self, settings: Settings, folder: StateFolder) -> None:
         self._settings = settings
         self._folder = folder
-        shard, plain = Shard.of(settings), subscriptions(settings)
+        shard, plain = settings.own_shard(), settings.subscriptions()
         self.subscriptions = shard.subscriptions(plain) if shard else plain
         self._filters = tuple(topic for topic, _ in self.subscriptions)
         self._identity = folder.claim(shard)
         self._remember_filters(tuple(dict.fromkeys(self._identity.filters + self._filters)))
         self.first_segment = snapshots.next_segment(folder)
-        self.status = link.Status(problem="connecting")
+        self.status = Status(problem="connecting")
         self.subscribed_once = asyncio.Event()
         self.reconnects = 0
         self._repeats = Throttle(60)
@@ -96,14 +97,12 @@ class Supervisor:
             await self._process.wait()
 
     async def _start(self) -> None:
-        job = link.Job(
-            self._settings,
+        plan = Plan(
             self._settings.client_id or self._identity.client_id,
             self.subscriptions,
             stale=[topic for topic in self._identity.filters if topic not in self._filters],
-            segment=snapshots.next_segment(self._folder),
-            counter=self._counter_descriptor,
         )
+        job = link.Job(self._settings, plan, snapshots.next_segment(self._folder), self._counter_descriptor)
         self._process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "streameval.daemon.receiver"),
             stdin=asyncio.subprocess.PIPE,
@@ -118,18 +117,18 @@ class Supervisor:
 
     async def _listen(self, on_news: Callable[[], None]) -> None:
         assert self._process.stdout
-        decode = msgspec.json.Decoder(link.Status | link.Note).decode
+        decode = msgspec.json.Decoder(Status | Note).decode
         async for line in self._process.stdout:
             if line == b"\n":
                 on_news()
             elif not line.endswith(b"\n"):
                 return
-            elif isinstance(event := decode(line), link.Note):
+            elif isinstance(event := decode(line), Note):
                 log.log(event.level, "%s", event.text)
             else:
                 self._take(event)
 
-    def _take(self, status: link.Status) -> None:
+    def _take(self, status: Status) -> None:
         before, self.status = self.status, status
         if status.subscribed and not before.subscribed:
             self.reconnects += self.subscribed_once.is_set()

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from streameval.daemon.folder import as_json, create_private
-from streameval.daemon.journal import Position
+from streameval.store.folder import as_json, create_private
+from streameval.store.journal import Position
 
 _PIECES = 64
 _DEATHS = 3  # fewer could be chance, such as an impatient kill -9

@@ -13,16 +13,16 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streameval.daemon.folder import StateFolder
 from streameval.daemon.histogram import Histogram
-from streameval.daemon.monitor import Rates
+from streameval.daemon.rates import Rates
 from streameval.daemon.scorer import FAULTS, Scorer, wall_clock
 from streameval.engine.core import Engine
-from streameval.engine.durations import SECOND
-from streameval.engine.refusals import RefusalLog
 from streameval.engine.results import Results
+from streameval.model.durations import SECOND
+from streameval.model.refusals import RefusalLog
 from streameval.outputs.prometheus import Renderer
 from streameval.settings import Settings
+from streameval.store.folder import StateFolder
 
 log = logging.getLogger(__name__)
 

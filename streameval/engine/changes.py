@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from streameval.engine import storage
-from streameval.engine.arrays import NEVER
-from streameval.engine.horizons import Horizons
+from streameval.engine.pairing.horizons import Horizons
 from streameval.engine.rules import Rules
 from streameval.engine.storage import Tables
+from streameval.model.arrays import NEVER
 
 
 def adapt(tables: Tables, old: Rules, new: Rules) -> dict[str, pl.DataFrame]:

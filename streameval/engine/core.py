@@ -10,27 +10,23 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from streameval.engine import (
-    admission,
-    cadence,
-    changes,
-    pairing,
-    picks,
-    prices,
-    retention,
-    storage,
-    tally,
-    windows,
+from streameval.engine import changes, storage
+from streameval.engine.alarm.detector import Alarm
+from streameval.engine.figures import windows
+from streameval.engine.figures.scoreboard import (
+    SIGNIFICANCE,
+    Scoreboard,
+    measure_figures,
+    measure_significance,
 )
-from streameval.engine.alarm import Alarm
-from streameval.engine.arrays import FOREVER, NEVER, NO_ISSUE, Ints, Rows, pieces, run_ends, runs, totals
-from streameval.engine.figures import FIGURES
-from streameval.engine.refusals import Refusal
+from streameval.engine.pairing import admission, cadence, joining, picks, prices, retention, tally
 from streameval.engine.results import Account, Results
 from streameval.engine.rules import Rules
-from streameval.engine.scoreboard import SIGNIFICANCE, Scoreboard, measure_figures, measure_significance
 from streameval.engine.state import State
 from streameval.engine.summary import Summary
+from streameval.model.arrays import FOREVER, NEVER, NO_ISSUE, Ints, Rows, pieces, run_ends, runs, totals
+from streameval.model.figures import FIGURES
+from streameval.model.refusals import Refusal
 
 
 class Engine:
@@ -121,7 +117,7 @@ class Engine:
         state.models["accepted"][:] += totals(feeds["model"][heard], len(state.models), lengths)
 
     def _pair_again(self, changed_from: Ints) -> None:
-        for series, pairs in pairing.pair_again(self._state, changed_from):
+        for series, pairs in joining.pair_again(self._state, changed_from):
             self._invalidate(series)
             if self._alarms:
                 self._watch(pairs)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from streameval.engine.refusals import Kind
+from streameval.model.refusals import Kind
 
 SERIES_KEY = ["symbol", "model", "horizon"]
 ROW_KEY = [*SERIES_KEY, "window"]

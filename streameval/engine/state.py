@@ -16,10 +16,10 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import polars as pl
 
-from streameval.engine.arrays import NEVER, Ints, Rows
-from streameval.engine.horizons import Horizons
+from streameval.engine.columns.timelines import Timelines
+from streameval.engine.pairing.horizons import Horizons
 from streameval.engine.rules import Rules
-from streameval.engine.timelines import Timelines
+from streameval.model.arrays import NEVER, Ints, Rows
 
 
 class Register:

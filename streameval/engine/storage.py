@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from streameval.engine.alarm import Alarm
+from streameval.engine.alarm.detector import Alarm
 from streameval.engine.results import SERIES_KEY
 from streameval.engine.rules import Rules
 from streameval.engine.state import Register, State

@@ -5,13 +5,13 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from streameval.engine import cadence
-from streameval.engine.alarm import Alarm
-from streameval.engine.arrays import NEVER, NO_ISSUE
-from streameval.engine.refusals import KINDS
+from streameval.engine.alarm.detector import Alarm
+from streameval.engine.figures.scoreboard import Scoreboard
+from streameval.engine.pairing import cadence
 from streameval.engine.results import SERIES_KEY, Account, Results
-from streameval.engine.scoreboard import Scoreboard
 from streameval.engine.state import State
+from streameval.model.arrays import NEVER, NO_ISSUE
+from streameval.model.refusals import KINDS
 
 
 class Summary:

@@ -1,0 +1,1 @@
+"""Messages and files, read into the engine's two frames."""

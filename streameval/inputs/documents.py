@@ -17,9 +17,9 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from streameval.inputs.faults import one_line, quote
-from streameval.inputs.paths import EACH, Step
-from streameval.inputs.tables import NOT_TEXT, Array, Column, Table, runs
+from streameval.inputs.cells.faults import one_line, quote
+from streameval.inputs.cells.tables import NOT_TEXT, Array, Column, Table, runs
+from streameval.model.paths import EACH, Step
 
 Json = bytes | msgspec.Raw  # one value; empty where it is absent
 

@@ -8,16 +8,16 @@ from operator import attrgetter
 import numpy as np
 import polars as pl
 
-from streameval.engine.frames import FORECASTS, LIVE, PRICES
-from streameval.engine.refusals import Kind, Refusal
+from streameval.inputs.cells.faults import one_line
+from streameval.inputs.cells.fields import FieldReader
+from streameval.inputs.cells.tables import Array, Column, Table
 from streameval.inputs.documents import Extractor
-from streameval.inputs.faults import one_line
-from streameval.inputs.fields import FieldReader
-from streameval.inputs.message import Message
-from streameval.inputs.paths import ARRIVAL, FIELDS, STAMP, columns_of, innermost, steps
 from streameval.inputs.records import DEFAULT_NAME, Batch, Records, condensed
-from streameval.inputs.tables import Array, Column, Table
-from streameval.inputs.topics import Template
+from streameval.model.frames import FORECASTS, LIVE, PRICES
+from streameval.model.mqtt_message import Message
+from streameval.model.paths import ARRIVAL, FIELDS, STAMP, columns_of, innermost, steps
+from streameval.model.refusals import Kind, Refusal
+from streameval.model.topics import Template
 from streameval.settings import Settings
 
 _EMPTY = {"price": pl.DataFrame(schema=PRICES | LIVE), "forecast": pl.DataFrame(schema=FORECASTS | LIVE)}
@@ -26,7 +26,7 @@ _REMEMBERED_TOPIC_TEXT = 16_000_000  # characters; a flood of new topics must no
 Route = dict[Kind, dict[str, str]]  # the kinds of record that a topic carries, each with the names it gives
 
 
-class _Feed:
+class _Shape:
     """The settings for one kind of record, made ready."""
 
     def __init__(self, kind: Kind, topic: str, fields: dict[str, str], where: dict[str, str]) -> None:
@@ -59,9 +59,9 @@ class _Delivery:
 class Decoder:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._feeds = [
-            _Feed("price", settings.price_topic, settings.price_fields, settings.price_where),
-            _Feed("forecast", settings.forecast_topic, settings.forecast_fields, settings.forecast_where),
+        self._shapes = [
+            _Shape("price", settings.price_topic, settings.price_fields, settings.price_where),
+            _Shape("forecast", settings.forecast_topic, settings.forecast_fields, settings.forecast_where),
         ]
         self._routes: dict[str, Route] = {}
         self._routes_size = 0
@@ -74,15 +74,15 @@ class Decoder:
         for number, refusal in self._turned_away(delivery):
             wanted[number] = False
             batch.refusals.append(refusal)
-        for feed in self._feeds:
+        for shape in self._shapes:
             chosen = (
-                wanted & np.array([feed.kind in route for route in delivery.routes], bool)[delivery.topic]
+                wanted & np.array([shape.kind in route for route in delivery.routes], bool)[delivery.topic]
             )
-            if feed.on_arrival:
-                batch.refusals += _retained(feed.kind, delivery, chosen & delivery.retained)
+            if shape.on_arrival:
+                batch.refusals += _retained(shape.kind, delivery, chosen & delivery.retained)
                 chosen &= ~delivery.retained
             if chosen.any():
-                self._add(batch, feed, delivery, chosen)
+                self._add(batch, shape, delivery, chosen)
         batch.refusals = condensed(batch.refusals)
         return batch
 
@@ -104,10 +104,12 @@ class Decoder:
         if topic in self._routes:
             return self._routes[topic]
         found = {
-            feed: names for feed in self._feeds if (names := feed.template.match(topic)) is not None
-        } or {feed: names for feed in self._feeds if (names := feed.template.match_start(topic)) is not None}
-        best = max((feed.template.specificity for feed in found), default=None)
-        route = {feed.kind: names for feed, names in found.items() if feed.template.specificity == best}
+            shape: names for shape in self._shapes if (names := shape.template.match(topic)) is not None
+        } or {
+            shape: names for shape in self._shapes if (names := shape.template.match_start(topic)) is not None
+        }
+        best = max((shape.template.specificity for shape in found), default=None)
+        route = {shape.kind: names for shape, names in found.items() if shape.template.specificity == best}
         self._routes_size += len(topic) + 100
         if self._routes_size > _REMEMBERED_TOPIC_TEXT:
             self._routes, self._routes_size = {}, 0
@@ -138,20 +140,22 @@ class Decoder:
             kind: Kind = "forecast" if "forecast" in delivery.routes[delivery.topic[number]] else "price"
             yield number, Refusal(kind, reason, delivery.locate(number), cause, remedy)
 
-    def _add(self, batch: Batch, feed: _Feed, delivery: _Delivery, chosen: Array) -> None:
+    def _add(self, batch: Batch, shape: _Shape, delivery: _Delivery, chosen: Array) -> None:
         numbers = np.flatnonzero(chosen)
-        found, unreadable = feed.extractor.extract(compress(delivery.payloads, chosen.tolist()))
+        found, unreadable = shape.extractor.extract(compress(delivery.payloads, chosen.tolist()))
         for each in unreadable:
             where = delivery.locate(numbers[each.document])
             remedy = "send one JSON object, or an array of them"
-            batch.refusals.append(Refusal(feed.kind, "bad_json", where, each.cause, remedy, each.count))
-        table = Table(found.columns, numbers[found.origin], found.place).where(feed.where).select(feed.paths)
+            batch.refusals.append(Refusal(shape.kind, "bad_json", where, each.cause, remedy, each.count))
+        table = (
+            Table(found.columns, numbers[found.origin], found.place).where(shape.where).select(shape.paths)
+        )
         batch.filtered += len(found) - len(table)
         if not len(table):
             return
-        table = table.adding(**dict(_from_outside(feed, table, delivery)))
+        table = table.adding(**dict(_from_outside(shape, table, delivery)))
         reader = FieldReader(self._settings, False, self._settings.timezone, self._settings.date_order)
-        records = Records(feed.kind, table, reader, delivery.locate)
+        records = Records(shape.kind, table, reader, delivery.locate)
         batch.refusals += records.refusals
         if len(origin := records.origin()):
             frame = records.frame().hstack(
@@ -161,21 +165,21 @@ class Decoder:
                     pl.Series("topic", delivery.topics, pl.String).gather(delivery.topic[origin]),
                 ]
             )
-            batch.put(feed.kind, frame)
+            batch.put(shape.kind, frame)
 
 
-def _from_outside(feed: _Feed, table: Table, delivery: _Delivery) -> Iterator[tuple[str, Column]]:
+def _from_outside(shape: _Shape, table: Table, delivery: _Delivery) -> Iterator[tuple[str, Column]]:
     """The fields that come from a message's topic and its arrival."""
-    for field in {"symbol", "model"}.intersection(FIELDS[feed.kind]):
-        unnamed = "" if field in feed.template.names or field in feed.mapped else DEFAULT_NAME
-        names = [route.get(feed.kind, {}).get(field, unnamed) for route in delivery.routes]
+    for field in {"symbol", "model"}.intersection(FIELDS[shape.kind]):
+        unnamed = "" if field in shape.template.names or field in shape.mapped else DEFAULT_NAME
+        names = [route.get(shape.kind, {}).get(field, unnamed) for route in delivery.routes]
         column = Column(
-            feed.paths.get(field, field), pl.Series(names, dtype=pl.String), delivery.topic[table.origin]
+            shape.paths.get(field, field), pl.Series(names, dtype=pl.String), delivery.topic[table.origin]
         )
         yield field, table.columns[field].otherwise(column) if field in table.columns else column
-    if feed.on_arrival:
+    if shape.on_arrival:
         stamps = pl.Series(delivery.arrival).cast(pl.Datetime("us", "UTC"))
-        yield STAMP[feed.kind], Column(ARRIVAL, stamps, table.origin)
+        yield STAMP[shape.kind], Column(ARRIVAL, stamps, table.origin)
 
 
 def _retained(kind: Kind, delivery: _Delivery, chosen: Array) -> list[Refusal]:

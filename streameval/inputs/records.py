@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from streameval.engine.arrays import run_starts
-from streameval.engine.durations import format_duration
-from streameval.engine.frames import LATEST
-from streameval.engine.refusals import Kind, Refusal
-from streameval.inputs.faults import Fault, one_line, quote
-from streameval.inputs.fields import FieldReader, Read
-from streameval.inputs.paths import ARRIVAL, STAMP
-from streameval.inputs.tables import Array, Column, Table
+from streameval.inputs.cells.faults import Fault, one_line, quote
+from streameval.inputs.cells.fields import FieldReader, Read
+from streameval.inputs.cells.tables import Array, Column, Table
+from streameval.model.arrays import run_starts
+from streameval.model.durations import format_duration
+from streameval.model.frames import MAX_TIME
+from streameval.model.paths import ARRIVAL, STAMP
+from streameval.model.refusals import Kind, Refusal
 
 DEFAULT_NAME = "default"
 # How many messages or lines get a refusal of their own for one fault. The last also counts the rest.
@@ -103,7 +103,7 @@ class Records:
             self._check("target", (lead <= 0) * np.uint8(Fault.NOT_AHEAD))
             blamed = next((name for name in ("target", "horizon", "step") if name in columns), "target")
             self._check(blamed, (lead > settings.max_lead) * np.uint8(Fault.LONG_LEAD))
-        self._check("issued", (targets > LATEST) * np.uint8(Fault.FAR_TIME))
+        self._check("issued", (targets > MAX_TIME) * np.uint8(Fault.FAR_TIME))
         return {"symbol": symbol, "model": model, "issued": dated, "target": targets, "value": value.values}
 
     def _issue_times(self, issued: Read, target: Read) -> Array | None:

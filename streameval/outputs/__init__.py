@@ -1,0 +1,1 @@
+"""Results as Prometheus text, tables, JSON, CSV and the page."""

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from streameval.engine.durations import format_duration
-from streameval.engine.refusals import KINDS, Refusal
 from streameval.engine.results import Account
+from streameval.model.durations import format_duration
+from streameval.model.refusals import KINDS, Refusal
+from streameval.model.text import counted
 
 _BARS_AT_OPEN = "If the prices are bars stamped at their open, set --price-shift to a bar's length"
 
@@ -16,40 +17,36 @@ class Note:
     warning: bool = False
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def explain(account: Account, refusals: Iterable[Refusal]) -> list[Note]:
     return list(_notes(account, refusals))
 
 
 def _notes(account: Account, refusals: Iterable[Refusal]) -> Iterator[Note]:
-    accepted = " and ".join(_counted(account.accepted[kind], kind) for kind in KINDS)
+    accepted = " and ".join(counted(account.accepted[kind], kind) for kind in KINDS)
     yield Note(f"{accepted} accepted.")
     for kind, count in account.replaced.items():
         if count:
             key = "symbol and time" if kind == "price" else "symbol, model, issue time and target"
-            yield Note(f"{_counted(count, kind)} replaced by a later one with the same {key}.")
+            yield Note(f"{counted(count, kind)} replaced by a later one with the same {key}.")
     for refusal in refusals:
         yield Note(str(refusal), warning=True)
 
     forecasts = account.accepted["forecast"]
     if account.pending:
         yield Note(
-            f"{_counted(account.pending, 'forecast')} pending: no price at or after the target yet. "
+            f"{counted(account.pending, 'forecast')} pending: no price at or after the target yet. "
             "If there should be one, check that prices and forecasts spell the symbol alike, and --timezone.",
             warning=account.pending + account.replaced["forecast"] >= forecasts,
         )
     if account.unmatched:
         yield Note(
-            f"{_counted(account.unmatched, 'forecast')} unmatched: no price within --max-price-age before the target. "
+            f"{counted(account.unmatched, 'forecast')} unmatched: no price within --max-price-age before the target. "
             "The market was closed, the feed has a hole, or prices are too sparse for that setting.",
             warning=2 * account.unmatched > forecasts,
         )
     if account.held:
         yield Note(
-            f"{_counted(account.held, 'price')} held: stamped in the future, and scored when that time comes. "
+            f"{counted(account.held, 'price')} held: stamped in the future, and scored when that time comes. "
             "Unless these are day-ahead prices, check the feed's clock and --timezone.",
             warning=True,
         )

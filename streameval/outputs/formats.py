@@ -4,8 +4,8 @@ import math
 
 import polars as pl
 
-from streameval.engine.durations import SECOND, format_duration
-from streameval.engine.figures import Figure
+from streameval.model.durations import SECOND, format_duration
+from streameval.model.figures import Figure
 
 # A share that rests on fewer observations is shown dimmed.
 FEW = 20
@@ -35,8 +35,3 @@ def _significant(value: float, *, digits: int, least_decimals: int) -> str:
     decimals = digits - 1 - math.floor(math.log10(abs(value))) if value else 0
     value = math.nextafter(value, 2 * value)  # a tie goes away from zero, as it does on the page
     return f"{value:,.{max(decimals, least_decimals)}f}"
-
-
-def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that it cannot drive a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

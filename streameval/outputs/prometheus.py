@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from streameval.engine.durations import SECOND
-from streameval.engine.figures import FIGURES
 from streameval.engine.results import ROW_KEY, SERIES_KEY, Results
+from streameval.model.durations import SECOND
+from streameval.model.figures import FIGURES
 
 _BLOCK = 1024  # rows
 

@@ -8,9 +8,10 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from streameval.engine.figures import FIGURES, LEADING, Figure
 from streameval.engine.results import ROW_KEY
-from streameval.outputs.formats import FEW, display, printable
+from streameval.model.figures import FIGURES, LEADING, Figure
+from streameval.model.text import printable
+from streameval.outputs.formats import FEW, display
 
 _SHOWN = [FIGURES[key] for key in ("pairs", *LEADING, "turning_distance")]
 _BOLD, _DIM = Style(bold=True), Style(dim=True)

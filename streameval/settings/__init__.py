@@ -10,8 +10,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from streameval.engine.durations import format_duration
-from streameval.errors import UserError
+from streameval.model.durations import format_duration
+from streameval.model.errors import UserError
 from streameval.settings.daemon import BrokerSettings, DaemonSettings
 from streameval.settings.definition import DEMO, RUN, SCORE, Definition, flag
 from streameval.settings.inputs import FileSettings, InputLimits, InputSettings

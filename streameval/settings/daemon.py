@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from streameval.daemon.address import broker_addresses, listen_address
-from streameval.daemon.shards import read_shard
+from streameval.model.addresses import broker_addresses, listen_address
+from streameval.model.shards import Shard, read_shard
 from streameval.settings.definition import (
     DEMO,
     REPLAY,
@@ -44,7 +44,7 @@ def _client_id(text: str) -> str:
 def _figures(text: str) -> tuple[str, ...] | None:
     if text.lower() == "all":
         return None
-    from streameval.engine.figures import FIGURES  # late: it loads Polars
+    from streameval.model.figures import FIGURES  # late: it loads Polars
 
     for key in items(text):
         if key not in FIGURES:
@@ -108,6 +108,9 @@ class BrokerSettings:
     shards: int | None = setting(
         whole_number(), None, "N", "How many shards the cluster's mapping has.", commands=(RUN,)
     )
+
+    def own_shard(self) -> Shard | None:
+        return Shard.of(self.shard, self.shards)
 
 
 @dataclass(frozen=True, kw_only=True)

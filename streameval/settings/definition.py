@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from streameval.engine.durations import parse_duration
+from streameval.model.durations import parse_duration
 
 T = TypeVar("T")
 

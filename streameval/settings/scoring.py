@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from streameval.model.windows import Window
 from streameval.settings.definition import (
     DEMO,
     RUN,
@@ -18,16 +19,9 @@ from streameval.settings.definition import (
 
 
 def _windows(text: str) -> tuple[str, ...]:
-    windows = tuple(window.lower() if window.isalpha() else window for window in items(text))
-    if not windows:
+    if not items(text):
         raise ValueError("at least one window is needed")
-    for window in windows:
-        try:
-            if window not in ("today", "all"):
-                (whole_number() if window.isdigit() else positive_duration)(window)
-        except ValueError:
-            raise ValueError(f"{window!r} is not a number of pairs, a duration, today or all") from None
-    return tuple(dict.fromkeys(windows))
+    return tuple(dict.fromkeys(Window.parse(item).name for item in items(text)))
 
 
 def _horizons(text: str) -> tuple[str, ...]:

@@ -2,7 +2,7 @@ import json
 import logging
 
 from streameval.daemon import logs
-from streameval.engine.refusals import Refusal
+from streameval.model.refusals import Refusal
 
 
 def test_users_text_cannot_forge_a_line_or_steer_the_terminal():

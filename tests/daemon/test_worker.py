@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from streameval.daemon import journal, recorded, snapshots
 from streameval.daemon import worker as worker_module
-from streameval.daemon.folder import StateFolder
 from streameval.daemon.scorer import wall_clock
 from streameval.daemon.worker import Worker
 from streameval.engine.core import Engine
-from streameval.engine.durations import MINUTE, SECOND
-from streameval.inputs.message import Message
+from streameval.model.durations import MINUTE, SECOND
+from streameval.model.mqtt_message import Message
 from streameval.settings import from_keywords
+from streameval.store import journal, recorded, snapshots
+from streameval.store.folder import StateFolder
 from tests.compare import assert_same_scores
 from tests.daemon.feeds import expected_scores, market, price
 from tests.needs import eventually

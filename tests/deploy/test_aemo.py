@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from streameval.engine.figures import FIGURES
+from streameval.model.figures import FIGURES
 from tests.compare import KEY, assert_same_scores
 from tests.needs import program, shared_data
 from tests.prometheus import Prometheus

@@ -10,7 +10,7 @@ import pytest
 import trustme
 import yaml
 
-from streameval.daemon.shards import Shard
+from streameval.model.shards import Shard
 from streameval.settings import from_command_line
 from tests.needs import ROOT, free_port, program
 from tests.servers import Process
@@ -126,7 +126,7 @@ def test_pods_are_admitted_only_as_locked_down_as_shipped(kubectl, owner):
 def test_a_worker_takes_its_shard_from_its_pod_and_its_total_matches_the_mapping(kubectl, monkeypatch):
     for name, value in kubectl.environment(kubectl.pod("sts/streameval-of-2", "streameval-of-2-1")).items():
         monkeypatch.setenv(name, value)
-    shard = Shard.of(from_command_line("run", {}, None))
+    shard = from_command_line("run", {}, None).own_shard()
 
     assert shard == Shard(1, 2)
     assert kubectl("get", "sts/streameval-of-2", "-o=jsonpath={.spec.replicas}") == "2"

@@ -9,8 +9,8 @@ from pathlib import Path
 import aiomqtt
 import pytest
 
-from streameval.daemon import broker
-from streameval.daemon.shards import Shard, partition
+from streameval.model.shards import Shard, partition
+from streameval.mqtt import broker
 from streameval.settings import from_keywords
 from streameval.settings.definition import flag
 from tests.nats import Cluster

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from benchmarks.alarm_market import FAULTS, STEP, hard_markets, simulate
-from streameval.engine.alarm import Alarm
+from streameval.engine.alarm.detector import Alarm
 
 PAST = 3000
 LONGEST_MEDIAN_DELAYS = {

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streameval.engine.alarm_runs import Runs
+from streameval.engine.alarm.sums import Runs
 
 STEPS = st.lists(st.integers(-1000, 1000), min_size=1, max_size=12)
 

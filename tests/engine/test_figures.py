@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from streameval.engine.durations import HOUR, MINUTE
-from streameval.engine.turning import turning_points
+from streameval.engine.figures.turning import turning_points
+from streameval.model.durations import HOUR, MINUTE
 from tests import feeding
 from tests.compare import same
 

@@ -1,4 +1,4 @@
-from streameval.engine.durations import HOUR, MINUTE, SECOND
+from streameval.model.durations import HOUR, MINUTE, SECOND
 from tests import feeding
 from tests.feeding import feed
 

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from streameval.engine import arrays, retention
-from streameval.engine.durations import SECOND
+from streameval.engine.pairing import retention
+from streameval.model import arrays
+from streameval.model.durations import SECOND
 from tests import feeding, reference
 from tests.compare import assert_same_scores
 

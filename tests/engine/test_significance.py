@@ -7,7 +7,7 @@ from statsmodels.api import OLS
 from statsmodels.tsa.stattools import diebold_mariano_test
 
 from benchmarks.alarm_market import simulate
-from streameval.engine.significance import KEYS, significance
+from streameval.engine.figures.significance import KEYS, significance
 
 
 def by_series(market):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streameval.engine.core import Engine
-from streameval.engine.durations import MINUTE
 from streameval.engine.storage import merge_tables
+from streameval.model.durations import MINUTE
 from tests import feeding
 from tests.compare import assert_same_scores
 

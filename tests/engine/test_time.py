@@ -2,7 +2,7 @@
 
 from itertools import permutations
 
-from streameval.engine.durations import DAY, HOUR, MINUTE, SECOND
+from streameval.model.durations import DAY, HOUR, MINUTE, SECOND
 from tests import feeding
 from tests.feeding import feed
 

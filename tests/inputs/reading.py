@@ -6,9 +6,9 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
-from streameval.inputs.files import read_inputs
-from streameval.inputs.message import Message
+from streameval.inputs.files.reader import read_inputs
 from streameval.inputs.messages import Decoder
+from streameval.model.mqtt_message import Message
 from streameval.settings import from_keywords
 from tests.needs import ROOT
 

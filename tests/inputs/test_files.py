@@ -10,8 +10,9 @@ import openpyxl
 import polars as pl
 import pytest
 
-from streameval.errors import UserError
-from streameval.inputs import dates, delimited, json_files, times
+from streameval.inputs.cells import dates, times
+from streameval.inputs.files import delimited, json_files
+from streameval.model.errors import UserError
 from tests.inputs.reading import HOUR, MINUTE, at, forecasts, prices, read, refused
 
 NAMES = ["time", "actual", "arima"]

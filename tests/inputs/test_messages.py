@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from streameval.errors import UserError
-from streameval.inputs.faults import Fault
-from streameval.inputs.message import Message
+from streameval.inputs.cells.faults import Fault
 from streameval.inputs.messages import Decoder
-from streameval.inputs.topics import Template, subscriptions
+from streameval.model.errors import UserError
+from streameval.model.mqtt_message import Message
+from streameval.model.topics import Template
 from streameval.settings import from_keywords
 from tests.feeding import engine, rows
 from tests.inputs.reading import (
@@ -286,7 +286,7 @@ def test_the_topics_in_the_docs():
     ],
 )
 def test_subscriptions_never_overlap(settings, expected):
-    assert dict(subscriptions(from_keywords("run", **settings))) == expected
+    assert dict(from_keywords("run", **settings).subscriptions()) == expected
 
 
 def test_a_topic_that_fits_both_templates_goes_to_the_closer():
@@ -319,7 +319,7 @@ def test_a_setting_that_cannot_work_stops_the_start(settings, said):
 
 def test_the_docs_list_every_reason():
     reasons = {fault.reason for fault in Fault}
-    for name in ("engine/admission.py", "inputs/messages.py", "inputs/files.py"):
+    for name in ("engine/pairing/admission.py", "inputs/messages.py", "inputs/files.py"):
         code = (ROOT / "streameval" / name).read_text()
         reasons |= set(re.findall(r'(?:kind, |reason, remedy = |(?="too_))"([a-z_]+)",', code))
     assert set(re.findall(r"^\| `(\w+)`", section("messages.md", "Refusals"), re.M)) == reasons

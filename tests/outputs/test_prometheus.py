@@ -3,9 +3,9 @@ import subprocess
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from streameval.engine.durations import MINUTE
-from streameval.engine.figures import FIGURES
 from streameval.engine.results import ROW_KEY
+from streameval.model.durations import MINUTE
+from streameval.model.figures import FIGURES
 from streameval.outputs import prometheus
 from tests import feeding
 from tests.needs import program

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from streameval.engine.durations import MINUTE
+from streameval.model.durations import MINUTE
 
 Times = NDArray[np.int64]
 Positions = NDArray[np.intp]

@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
-from streameval.engine.figures import FIGURES, LEADING
 from streameval.engine.results import SERIES_KEY, Results
 from streameval.engine.rules import Rules
+from streameval.model.figures import FIGURES, LEADING
 from streameval.outputs.account import Note
 from streameval.outputs.formats import FEW
 from streameval.outputs.page.columns import columns

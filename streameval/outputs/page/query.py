@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from streameval.engine.figures import LEADING
 from streameval.engine.rules import Rules
+from streameval.model.figures import LEADING
 
 LATEST = "latest"
 _FREE_TEXT = ("symbol", "model", "search")

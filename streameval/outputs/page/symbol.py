@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from streameval.engine.figures.significance import significance
+from streameval.engine.figures.turning import turning_points
 from streameval.engine.results import Results
 from streameval.engine.rules import Rules
-from streameval.engine.significance import significance
-from streameval.engine.turning import turning_points
 from streameval.outputs.page import curves
 from streameval.outputs.page.columns import columns, milliseconds
 from streameval.outputs.page.overview import View, table_rows

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streameval.engine.durations import DAY, HOUR, MINUTE, SECOND
+from streameval.model.durations import DAY, HOUR, MINUTE, SECOND
 from streameval.outputs.page.curves import curve, gaps
 
 

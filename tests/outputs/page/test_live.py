@@ -9,9 +9,9 @@ import paho.mqtt.publish as mqtt
 import pytest
 from playwright.sync_api import expect
 
-from streameval.demo.market import INSTRUMENTS, MODELS
+from streameval.commands.demo.market import INSTRUMENTS, MODELS
 from tests.browser import column, pick, plot, visit
-from tests.demo.running import Demo
+from tests.commands.demo.running import Demo
 from tests.needs import program
 from tests.servers import Daemon
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from streameval.demo.market import Market
-from streameval.engine.durations import DAY, MINUTE
-from streameval.engine.figures import FIGURES, LEADING
+from streameval.commands.demo.market import Market
+from streameval.model.durations import DAY, MINUTE
+from streameval.model.figures import FIGURES, LEADING
 from streameval.outputs.formats import display
 from streameval.outputs.page import report
 from tests import feeding

@@ -1,0 +1,130 @@
+"""The command line. Each command imports its work late, so that `--help` is instant."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streameval.model.errors import UserError
+from streameval.settings import Settings
+from streameval.settings.definition import items, positive_number
+from streameval.settings.flags import SettingsCommand
+
+PATH = click.Path(path_type=Path)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="streameval")
+def commands() -> None:
+    """Tell, live, how good price forecasts are, and alert when a model goes bad.
+
+    New here? Try `streameval demo`.
+    """
+
+
+@commands.command(cls=SettingsCommand)
+def run(settings: Settings) -> int:
+    """Score a live MQTT feed, and serve the figures.
+
+    \b
+    Publish JSON like this, then open the --listen address or scrape /metrics there:
+      prices/AAPL           {"time": "2027-01-04T14:30:00Z", "price": 101.25}
+      forecasts/AAPL/arima  {"issued": "2027-01-04T14:30:00Z", "horizon": "5m", "value": 101.4}
+    """
+    from streameval.commands.run import run_daemon
+
+    return run_daemon(settings)
+
+
+@commands.command(cls=SettingsCommand)
+def demo(settings: Settings) -> int:
+    """Run with a built-in broker and a simulated market."""
+    from streameval.commands.demo import launch
+
+    return launch.run(settings)
+
+
+def takes_files(command: Callable[..., Any]) -> Callable[..., Any]:
+    command = click.option("--forecasts", type=PATH, metavar="FILE", help="A file of forecasts.")(command)
+    command = click.option("--prices", type=PATH, metavar="FILE", help="A file of prices.")(command)
+    return click.argument("file", type=PATH, required=False)(command)
+
+
+@commands.command(cls=SettingsCommand)
+@takes_files
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
+    default="table",
+    help="The table has the leading figures; the others have all.  [default: table]",
+)
+@click.option("--html", type=PATH, metavar="FILE", help="Also write a report with plots.")
+@click.option(
+    "--alarms", type=PATH, metavar="FILE", help="Also write when the alarm would have been on, as CSV."
+)
+def score(settings: Settings, **options: Any) -> int:
+    """Score recorded data: CSV, xlsx, JSON Lines or Parquet.
+
+    \b
+    Give one FILE that has both actuals and forecasts, or --prices and --forecasts:
+      streameval score backtest.csv
+      streameval score --prices ticks.csv --forecasts model.csv --windows all,1d
+    """
+    from streameval.commands.score import run_score
+
+    return run_score(settings, **options)
+
+
+@commands.command(cls=SettingsCommand)
+@takes_files
+@click.option(
+    "--speed", default="1", metavar="N|max", help="How many times faster than it happened.  [default: 1]"
+)
+def replay(settings: Settings, speed: str, **files: Path | None) -> None:
+    """Publish recorded data to a broker, in time order. It reads what score reads."""
+    from streameval.commands.replay import replay
+    from streameval.inputs.files.reader import read_inputs
+
+    try:
+        factor = None if speed.lower() == "max" else positive_number(speed)
+    except ValueError as error:
+        raise UserError(f"--speed: {error}, or max") from None
+    batch = read_inputs(settings, **files)
+    for line in (*batch.notes, *batch.refusals):
+        click.echo(line, err=True)
+    replay(settings, batch, factor)
+
+
+@commands.command()
+@click.option(
+    "--from", "old", required=True, metavar="LIST", help="The old workers' state folders. They are only read."
+)
+@click.option(
+    "--to",
+    "new",
+    required=True,
+    metavar="LIST",
+    help="The new workers' state folders: start each once, then stop it.",
+)
+def reshard(old: str, new: str) -> None:
+    """Move the symbols of stopped workers to a new set of shards."""
+    from streameval.commands.reshard import reshard
+
+    for line in reshard([*map(Path, items(old))], [*map(Path, items(new))]):
+        click.echo(line)
+
+
+def main() -> None:
+    try:
+        sys.exit(commands(prog_name="streameval", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except (UserError, click.ClickException) as error:
+        message = error.format_message() if isinstance(error, click.ClickException) else str(error)
+        click.echo("streameval: " + " ".join(message.splitlines()), err=True)
+    except click.Abort:
+        sys.exit(130)
+    sys.exit(2)

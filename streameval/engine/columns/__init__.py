@@ -1,0 +1,1 @@
+"""The containers that the engine's state lies in."""

@@ -1,0 +1,1 @@
+"""Single fields as users write them: names, numbers, times and durations."""

@@ -1,0 +1,137 @@
+"""Files and frames to the engine's frames."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from streameval.inputs.cells.faults import listed, quote
+from streameval.inputs.cells.fields import FieldReader
+from streameval.inputs.files.conventions import date_order, decimal_mark, has_zones
+from streameval.inputs.files.layout import Layout
+from streameval.inputs.files.reshape import records_table
+from streameval.inputs.files.sheets import Source, read_sheet
+from streameval.inputs.records import DEFAULT_NAME, Batch, Records, condensed
+from streameval.model.errors import UserError
+from streameval.model.frames import FORECASTS, PRICES
+from streameval.model.paths import columns_of, innermost
+from streameval.model.refusals import Kind, Refusal
+from streameval.settings import Settings
+
+
+def read_inputs(
+    settings: Settings,
+    file: "Source | None" = None,
+    prices: "Source | None" = None,
+    forecasts: "Source | None" = None,
+) -> Batch:
+    """`file` holds both prices and forecasts. A bad row is a refusal; a file that makes no sense, a UserError."""
+    if file is not None and (prices is not None or forecasts is not None):
+        raise UserError("give one file that holds everything, or --prices and --forecasts, but not both")
+    if file is None and prices is None and forecasts is None:
+        raise UserError("give one file that holds everything, or --prices and --forecasts")
+    if file is not None and (
+        innermost(_wanted(settings, "price")) or innermost(_wanted(settings, "forecast"))
+    ):
+        file, prices, forecasts = None, file, file  # each kind has rows of its own
+    given: dict[tuple[Kind, ...], Source | None] = {
+        ("price", "forecast"): file,
+        ("price",): prices,
+        ("forecast",): forecasts,
+    }
+    inputs = [_Input(source, kinds, settings) for kinds, source in given.items() if source is not None]
+    batch = Batch(
+        PRICES.to_frame(), FORECASTS.to_frame(), notes=[note for each in inputs for note in each.notes()]
+    )
+    if settings.timezone is None and not any(has_zones(each.reader, each.tables.values()) for each in inputs):
+        batch.notes.append(
+            "No time has a zone, so all are taken as written. If the clocks changed, set --timezone."
+        )
+        for each in inputs:
+            each.reader.zone = "UTC"
+    for each in inputs:
+        each.add_to(batch)
+    if len(inputs) == 2:
+        _share_symbol(batch, *inputs)
+    if file is not None:
+        _drop_repeated_actuals(batch, inputs[0])
+    return batch
+
+
+def _wanted(settings: Settings, kind: Kind) -> list[str]:
+    return [*columns_of(settings.fields_of(kind)).values(), *settings.where_of(kind)]
+
+
+class _Input:
+    """One file or frame, understood as far as it can be without the other."""
+
+    def __init__(self, source: Source, kinds: tuple[Kind, ...], settings: Settings) -> None:
+        wanted = [name for kind in kinds for name in _wanted(settings, kind)]
+        worksheet = settings.sheet[0 if "price" in kinds else -1] if settings.sheet else None
+        role = " and ".join(f"{kind}s" for kind in kinds)
+        self.sheet = read_sheet(source, role, wanted, settings.encoding, worksheet)
+        self.layout = Layout(self.sheet, kinds, settings)
+        if not len(self.sheet.table):
+            self.sheet.notes.append("found no rows under the header")
+        self.tables, self._filtered = {}, 0
+        for kind in kinds:
+            self.tables[kind], filtered = records_table(self.sheet, self.layout, kind, settings)
+            self._filtered += filtered
+        self.reader = FieldReader(settings, True, settings.timezone, settings.date_order)
+        self.reader.decimal = settings.decimal or decimal_mark(self.sheet, self.tables.values())
+        self.reader.date_order = settings.date_order or date_order(
+            self.sheet, self.reader, self.tables.values()
+        )
+
+    def add_to(self, batch: Batch) -> None:
+        batch.filtered += self._filtered
+        for kind, table in self.tables.items():
+            batch.refusals += condensed(
+                Refusal(kind, "bad_row", self.sheet.locate(line), cause, count=count)
+                for line, cause, count in self.sheet.broken
+            )
+            records = Records(kind, table, self.reader, self.sheet.locate)
+            batch.put(kind, records.frame())
+            batch.refusals += records.refusals
+
+    def notes(self) -> Iterator[str]:
+        layout, fields_by_column = self.layout, dict[str, dict[str, None]]()
+        for fields in layout.fields.values():
+            for field, name in fields.items():
+                fields_by_column.setdefault(name, {})[field] = None
+        parts = [
+            f"{' and '.join(fields)} from {quote(name) if name else 'the unnamed column'}"
+            + (f" with {quote(layout.clocks[name])}" if name in layout.clocks else "")
+            for name, fields in fields_by_column.items()
+        ]
+        if layout.models:
+            parts.append(f"models from {listed(layout.models)}")
+        unused = [f"did not use {listed(layout.unused())}"] if layout.unused() else []
+        yield f"{self.sheet.label}: took {'; '.join([', '.join(parts), *unused, *self.sheet.notes])}."
+
+
+def _share_symbol(batch: Batch, prices: _Input, forecasts: _Input) -> None:
+    """A file with no symbol is about the one symbol of the file beside it."""
+    if ("symbol" in prices.layout.fields["price"]) == ("symbol" in forecasts.layout.fields["forecast"]):
+        return
+    kinds: tuple[Kind, Kind] = ("price", "forecast")
+    sides = [(kinds[0], batch.prices, prices), (kinds[1], batch.forecasts, forecasts)]
+    (kind, frame, unnamed), (other, theirs, named) = sorted(
+        sides, key=lambda side: "symbol" in side[2].layout.fields[side[0]]
+    )
+    symbols = theirs["symbol"].unique().sort().to_list()
+    if len(symbols) > 1 and DEFAULT_NAME not in symbols:
+        raise unnamed.layout.unclear(
+            f"it names no symbol, and {named.sheet.label} has {listed(symbols, most=5)}",
+            f"set --{kind}-fields symbol=COLUMN, or keep one with --{other}-where",
+        )
+    if len(symbols) == 1:
+        batch.put(kind, frame.with_columns(symbol=pl.lit(symbols[0], pl.Enum(symbols))))
+        batch.notes.append(
+            f"{unnamed.sheet.label} names no symbol, so it is taken to be about {quote(symbols[0])}."
+        )
+
+
+def _drop_repeated_actuals(batch: Batch, source: _Input) -> None:
+    """The actual stands beside each forecast of it. That is one price, not a string of corrections."""
+    if source.layout.fields["forecast"].keys() & {"model", "issued", "horizon"}:
+        batch.prices = batch.prices.unique(keep="last", maintain_order=True)

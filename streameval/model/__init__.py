@@ -1,0 +1,1 @@
+"""The words that all other packages share. It imports none of them."""

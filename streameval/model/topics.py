@@ -1,0 +1,103 @@
+"""Topic templates: what to subscribe to, what a topic says about its records, and where to publish."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import combinations, zip_longest
+
+_PLACEHOLDER = re.compile(r"\{(symbol|model)\}")
+# A filter has no wildcard for several levels in its middle, so each span takes a filter of its own.
+_SPANS = (1, 2, 3)
+
+
+class Template:
+    """A topic in which `{symbol}` stands for one or more levels, `{model}` for one, and `+` or `#` for any."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.levels = text.split("/")
+        self.names: list[str] = _PLACEHOLDER.findall(text)
+        self._check()
+        self._pattern = re.compile("".join(self._pattern_parts()).removeprefix("/"), re.DOTALL)
+
+    def _check(self) -> None:
+        plain = _PLACEHOLDER.sub("", self.text)
+        if not self.text or not self.text.isprintable() or len(self.text) > 1000:
+            raise ValueError(f"{self.text[:80]!r} is not a topic such as prices/{{symbol}}")
+        if "{" in plain or "}" in plain or len(set(self.names)) < len(self.names):
+            raise ValueError(f"{self.text!r} may have only {{symbol}} and {{model}} in braces, once each")
+        if any(len(level) > 1 and set(level) & set("+#") for level in self.levels) or "#" in self.levels[:-1]:
+            raise ValueError(f"in {self.text!r}, + must be a whole level, and # the whole last level")
+        if self.levels[0] in ("$share", "$queue"):
+            raise ValueError("a shared subscription would part a symbol's prices from its forecasts")
+
+    def _pattern_parts(self) -> Iterator[str]:
+        symbol = "[^/]+" if self.levels[-1] == "#" else ".+"
+        for level in self.levels:
+            yield {"+": "/[^/]*", "#": "(?:/.*)?" if len(self.levels) > 1 else ".*"}.get(level) or "/" + (
+                re.escape(level)
+                .replace(r"\{symbol\}", f"(?P<symbol>{symbol})")
+                .replace(r"\{model\}", "(?P<model>[^/]+)")
+            )
+
+    @property
+    def specificity(self) -> tuple[int, int]:
+        """Of two templates that match one topic, the greater is the one meant."""
+        return len(re.sub(r"[/+#]", "", _PLACEHOLDER.sub("", self.text))), len(self.levels)
+
+    def match(self, topic: str) -> dict[str, str] | None:
+        """The names in a topic, or None if it does not fit."""
+        found = self._pattern.fullmatch(topic)
+        return found.groupdict() if found else None
+
+    def match_start(self, topic: str) -> dict[str, str] | None:
+        """The names in a topic that stops before the template's last names, which a payload may supply."""
+        for end in range(len(self.levels) - 1, 0, -1):
+            if not _PLACEHOLDER.fullmatch(self.levels[end]):
+                break
+            if (start := "/".join(self.levels[:end])) and (names := Template(start).match(topic)) is not None:
+                return names
+        return None
+
+    def filters(self) -> list[list[str]]:
+        """The levels of each MQTT filter that the template needs."""
+        levels = ["+" if _PLACEHOLDER.search(level) else level for level in self.levels]
+        if "symbol" not in self.names or levels[-1] == "#":
+            return [levels]
+        at = next(at for at, level in enumerate(self.levels) if "{symbol}" in level)
+        if set(levels[at:]) == {"+"}:
+            return [[*levels[:at], "#"]]
+        return [levels[:at] + ["+"] * span + levels[at + 1 :] for span in _SPANS]
+
+    def fill(self, **names: str) -> str:
+        """A topic that any broker takes. Where `match` does not give the names back, the payload must."""
+        topic = "/".join("any" if level in ("+", "#") else level for level in self.levels)
+        return _PLACEHOLDER.sub(lambda name: re.sub(r"[^A-Za-z0-9_-]", "_", names[name[1]][:200]), topic)
+
+
+def subscriptions(topics: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
+    """From templates to MQTT filters, each with a QoS. No two overlap, or a broker may deliver a message twice."""
+    wanted = [(levels, qos) for topic, qos in topics for levels in Template(topic).filters()]
+    while pair := next(((a, b) for a, b in combinations(wanted, 2) if _overlap(a[0], b[0])), None):
+        first, second = pair
+        wanted.remove(first)
+        wanted.remove(second)
+        wanted.append((_covering(first[0], second[0]), min(first[1], second[1])))
+    return [("/".join(levels), qos) for levels, qos in wanted]
+
+
+def _overlap(first: list[str], second: list[str]) -> bool:
+    for pair in zip_longest(first, second):
+        if "#" in pair:
+            return True
+        if None in pair or (pair[0] != pair[1] and "+" not in pair):
+            return False
+    return True
+
+
+def _covering(first: list[str], second: list[str]) -> list[str]:
+    levels: list[str] = []
+    for pair in zip_longest(first, second):
+        if "#" in pair:
+            return [*levels, "#"]
+        levels.append(pair[0] if pair[0] == pair[1] else "+")
+    return levels

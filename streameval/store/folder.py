@@ -1,0 +1,157 @@
+"""The state folder: its layout, its lock, and what it remembers about itself."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import msgspec
+
+from streameval.model.errors import UserError
+from streameval.model.shards import Shard
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+# The receiver of a daemon that was killed holds the lock for a moment longer.
+_LOCK_WAIT_SECONDS = 5
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class Identity(_Versioned):
+    client_id: str
+    shard: Shard | None
+    filters: tuple[str, ...] = ()  # every subscription that the broker's session may hold
+
+
+def create_private(path: Path) -> BinaryIO:
+    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def sync(path: Path) -> None:
+    """Put a file, or a folder's list of names, beyond the reach of a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class StateFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.journal = path / "journal"
+        self.snapshots = path / "snapshots"
+        self.damaged = path / "damaged"
+        self.in_hand = path / "in-hand.json"
+        self._identity_file = path / "streameval.json"
+        self.lock = -1  # a descriptor; the lock lasts until every process that inherited it has gone
+
+    @classmethod
+    @contextlib.contextmanager
+    def hold(cls, path: Path) -> Iterator[Self]:
+        """The folder, made if need be, and locked. One of a newer format is refused with nothing touched."""
+        folder = cls(path)
+        with contextlib.ExitStack() as stack:
+            with folder._explained():
+                folder.identity()
+                path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                folder.lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+                stack.callback(os.close, folder.lock)
+                folder._wait_for_lock()
+                for part in (folder.journal, folder.snapshots, folder.damaged):
+                    part.mkdir(mode=0o700, exist_ok=True)
+            yield folder
+
+    @property
+    def shard(self) -> Shard | None:
+        identity = self.identity()
+        return identity.shard if identity else None
+
+    def identity(self) -> Identity | None:
+        """None if the folder is new, or the file is damaged."""
+        try:
+            text = self._identity_file.read_bytes()
+            if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
+                raise UserError(
+                    f"--state {self.path} was written by a newer streameval (format {found}, and this one"
+                    f" reads up to {FORMAT}); upgrade, or choose another folder"
+                )
+            return msgspec.json.decode(text, type=Identity)
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
+            return None
+
+    def claim(self, shard: Shard | None) -> Identity:
+        """The folder's identity, made up at the first start. A folder stays with its first shard."""
+        with self._explained():
+            if not (identity := self.identity()):
+                if self._identity_file.exists():
+                    self.set_aside(self._identity_file, "unreadable, so a new client id is made up")
+                # MQTT promises only that ids of up to 23 letters and digits are taken.
+                identity = Identity(FORMAT, f"streameval{secrets.token_hex(6)}", shard)
+                self.remember(identity)
+        if identity.shard != shard:
+            held, asked = (each or "no shard" for each in (identity.shard, shard))
+            raise UserError(
+                f"--state {self.path} was made for {held}, and the settings name {asked};"
+                " choose another folder, or move its windows with streameval reshard"
+            )
+        return identity
+
+    def remember(self, identity: Identity) -> None:
+        if identity == self.identity():
+            return
+        draft = self._identity_file.with_suffix(".partial")
+        with create_private(draft) as file:
+            file.write(as_json(identity))
+        sync(draft)
+        draft.replace(self._identity_file)
+        sync(self.path)
+
+    def set_aside(self, path: Path, cause: str) -> None:
+        kept = path.rename(self.damaged / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{path.name}")
+        log.error("%s is damaged (%s); it is kept as %s", path, cause, kept)
+
+    def keep(self, name: str, content: bytes) -> Path:
+        """Put evidence among the damaged files."""
+        with create_private(self.damaged / name) as file:
+            file.write(content)
+        return self.damaged / name
+
+    def damaged_count(self) -> int:
+        return sum(1 for _ in self.damaged.glob("*"))
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.path).free
+
+    def _wait_for_lock(self) -> None:
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while True:
+            try:
+                return fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise UserError(
+                        f"--state {self.path} is in use by another streameval; each needs its own folder"
+                    ) from None
+                time.sleep(0.02)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UserError(f"--state {error.filename or self.path}: {error.strerror}") from None
+
+
+def as_json(value: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"

@@ -1,0 +1,142 @@
+"""Snapshots: the engine's tables at one position in the journal.
+
+The two newest are kept, with the journal from the older one on, so that either can be lost at no cost.
+"""
+
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from isal.isal_zlib import crc32
+
+from streameval.model.refusals import Refusal
+from streameval.store import journal
+from streameval.store.folder import StateFolder, as_json, create_private, sync
+from streameval.store.journal import Position
+from streameval.store.recorded import Recorded
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Tables = Iterable[tuple[str, "pl.DataFrame"]]
+
+_NAME = re.compile(r"([0-9]+)-([0-9]+)")  # a serial number, and the journal's segment
+_MANIFEST, _CHECKSUMS = "manifest.json", "checksums.json"
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The daemon's own counts, since the first start on the folder."""
+
+    messages: int = 0
+    filtered: int = 0
+    refused: tuple[Refusal, ...] = ()  # an example of each reason, with the count of them all
+
+
+@dataclass(frozen=True)
+class Manifest:
+    settings: Recorded
+    position: Position = field(default_factory=Position)
+    totals: Totals = Totals()
+
+
+class Snapshot(Mapping[str, "pl.DataFrame"]):
+    """Its tables, each read when it is asked for, so that restoring needs little memory beside the state."""
+
+    def __init__(self, path: Path) -> None:
+        self.manifest = msgspec.json.decode((path / _MANIFEST).read_bytes(), type=Manifest)
+        self._files = {file.stem: file for file in sorted(path.glob("*.arrow"))}
+
+    def __getitem__(self, name: str) -> "pl.DataFrame":
+        import polars as pl  # late: the receiver is started, with `next_segment`, before Polars has loaded
+
+        with self._files[name].open("rb") as file:
+            return pl.read_ipc(file)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+
+def newest(folder: StateFolder, on_damage: Callable[[Path, str], None] | None = None) -> Snapshot | None:
+    """The newest snapshot that is sound. `on_damage` gets each newer one, and what is wrong with it."""
+    for _, _, path in reversed(_listed(folder)):
+        if not (fault := _fault(path)):
+            return Snapshot(path)
+        if on_damage:
+            on_damage(path, fault)
+    return None
+
+
+def write(folder: StateFolder, manifest: Manifest, tables: Tables) -> int:
+    """Store it whole or not at all, drop what it makes needless, and give its size."""
+    earlier = _listed(folder)
+    serial = earlier[-1][0] + 1 if earlier else 1
+    draft = folder.snapshots / "partial"
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        _fill(draft, manifest, tables)
+        path = draft.rename(folder.snapshots / f"{serial:08}-{manifest.position.segment:010}")
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    sync(folder.snapshots)
+    for _, _, needless in earlier[:-1]:
+        # Renamed first, so that a crash here leaves nothing that looks like a damaged snapshot.
+        shutil.rmtree(needless.rename(draft))
+    if earlier:
+        journal.drop_before(folder.journal, earlier[-1][1])
+    return sum(file.stat().st_size for file in path.iterdir())
+
+
+def next_segment(folder: StateFolder) -> int:
+    """A number for a new segment of the journal, which no snapshot can take for one that it has read."""
+    return 1 + max([0, *journal.segments(folder.journal), *(segment for _, segment, _ in _listed(folder))])
+
+
+def _listed(folder: StateFolder) -> list[tuple[int, int, Path]]:
+    named = ((_NAME.fullmatch(path.name), path) for path in folder.snapshots.iterdir())
+    return sorted((int(match[1]), int(match[2]), path) for match, path in named if match)
+
+
+def _fill(draft: Path, manifest: Manifest, tables: Tables) -> None:
+    draft.mkdir(mode=0o700)
+    for name, table in tables:
+        with create_private(draft / f"{name}.arrow") as file:
+            table.write_ipc(file, compression="lz4")
+    with create_private(draft / _MANIFEST) as file:
+        file.write(as_json(manifest))
+    checksums = _checksums(draft)
+    with create_private(draft / _CHECKSUMS) as file:
+        file.write(as_json(checksums))
+    for path in (*draft.iterdir(), draft):
+        sync(path)
+
+
+def _fault(path: Path) -> str | None:
+    try:
+        expected = msgspec.json.decode((path / _CHECKSUMS).read_bytes(), type=dict[str, int])
+    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeError):
+        return f"{_CHECKSUMS} is missing or unreadable"
+    found = _checksums(path)
+    for name in sorted({_MANIFEST, *expected, *found}):
+        if name not in found:
+            return f"{name} is missing"
+        if found[name] != expected.get(name):
+            return f"{name} does not match its checksum"
+    return None
+
+
+def _checksums(snapshot: Path) -> dict[str, int]:
+    checksums = {}
+    for path in (*snapshot.glob("*.arrow"), *snapshot.glob(_MANIFEST)):
+        checksums[path.name] = 0
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                checksums[path.name] = crc32(block, checksums[path.name])
+    return checksums

@@ -1,0 +1,1 @@
+"""The daemon's HTTP side. All of it is read-only."""

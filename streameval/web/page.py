@@ -1,0 +1,141 @@
+"""The routes of the live page."""
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import AsyncIterator, Callable
+
+import msgspec
+import polars as pl
+from aiohttp import web
+
+from streameval.daemon.monitor import Monitor
+from streameval.engine.core import Engine
+from streameval.engine.rules import Rules
+from streameval.outputs.account import explain
+from streameval.outputs.page.document import PLOTLY_PATH, document, plotly_script
+from streameval.outputs.page.overview import summary, table
+from streameval.outputs.page.query import Query, QueryError, parse_query
+from streameval.outputs.page.symbol import pairs_csv, symbol_view
+from streameval.web.page_samples import sample_commands
+from streameval.web.responses import respond
+
+_POINTS_A_CURVE = 2000
+_LONGEST_REST_SECONDS = 2
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def add_routes(app: web.Application, monitor: Monitor) -> None:
+    page = _Page(monitor)
+    app.router.add_get("/", page.index)
+    app.router.add_get(f"/{PLOTLY_PATH}", page.plotly)
+    app.router.add_get("/api/page/summary", page.summary)
+    app.router.add_get("/api/page/table", page.table)
+    app.router.add_get("/api/page/symbol", page.symbol)
+    app.router.add_get("/api/pairs.csv", page.pairs)
+
+
+class _Page:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._rules = Rules.of(monitor.settings)
+        self._document = functools.cache(document)
+        self._working = asyncio.Lock()
+
+    async def index(self, request: web.Request) -> web.StreamResponse:
+        self._query(request)
+        page = await asyncio.to_thread(self._document)
+        headers = _HEADERS | {"Content-Security-Policy": page.policy}
+        return await respond(request, "text/html; charset=utf-8", [page.html.encode()], headers)
+
+    async def plotly(self, request: web.Request) -> web.StreamResponse:
+        _refuse_other_sites(request)
+        forever = {"Cache-Control": "max-age=31536000, immutable"}  # the path holds the version
+        script = await asyncio.to_thread(plotly_script)
+        return await respond(request, "text/javascript; charset=utf-8", [script], _HEADERS | forever)
+
+    async def summary(self, request: web.Request) -> web.StreamResponse:
+        self._query(request)
+        async with self._turn(request):
+            results, refusals, intake = self._monitor.results, self._monitor.refusals, self._monitor.intake()
+            live = {
+                "feed": intake,
+                "refusals": list(reversed(refusals.latest)),
+                "samples": sample_commands(self._monitor.settings, intake.broker, int(time.time())),
+            }
+            body = await _json(
+                lambda: summary(results, self._rules, explain(results.account, refusals.totals())) | live
+            )
+        return await respond(request, "application/json", [body], _HEADERS)
+
+    async def table(self, request: web.Request) -> web.StreamResponse:
+        query = self._query(request)
+        async with self._turn(request):
+            results = self._monitor.results
+            body = await _json(lambda: table(results, query.horizon, query.window))
+        return await respond(request, "application/json", [body], _HEADERS)
+
+    async def symbol(self, request: web.Request) -> web.StreamResponse:
+        query = self._query(request)
+        fetch = _fetcher(query)
+        async with self._turn(request):
+            pairs, episodes = await self._monitor.ask(lambda engine: (fetch(engine), engine.episodes()))
+            results = self._monitor.results
+            body = await _json(
+                lambda: symbol_view(query, pairs, episodes, results, self._rules, _POINTS_A_CURVE)
+            )
+        return await respond(request, "application/json", [body], _HEADERS)
+
+    async def pairs(self, request: web.Request) -> web.StreamResponse:
+        query = self._query(request)
+        fetch = _fetcher(query)
+        async with self._turn(request):
+            pairs = await self._monitor.ask(fetch)
+            if pairs.is_empty():
+                raise web.HTTPNotFound(text="that symbol has no pairs at that horizon and window\n")
+            body = await asyncio.to_thread(pairs_csv, query, pairs)
+        headers = _HEADERS | {"Content-Disposition": "attachment"}
+        return await respond(request, "text/csv; charset=utf-8", [body], headers)
+
+    def _query(self, request: web.Request) -> Query:
+        try:
+            return parse_query(request.query.items(), self._rules)
+        except QueryError as error:
+            raise web.HTTPBadRequest(text=f"{error}\n", headers=_HEADERS) from None
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, request: web.Request) -> AsyncIterator[None]:
+        """One view at a time, with a rest as long after it: many open pages slow each other, not the feed."""
+        _refuse_other_sites(request)
+        await self._working.acquire()
+        began = time.monotonic()
+        try:
+            if request.transport is None:
+                raise web.HTTPRequestTimeout  # the browser gave up while it waited its turn
+            yield
+        finally:
+            rest = min(time.monotonic() - began, _LONGEST_REST_SECONDS)
+            asyncio.get_running_loop().call_later(rest, self._working.release)
+
+
+def _refuse_other_sites(request: web.Request) -> None:
+    """A site open in the reader's browser cannot read an answer, but it could keep the daemon busy."""
+    header = request.headers.get
+    if header("Sec-Fetch-Site") in ("cross-site", "same-site") and header("Sec-Fetch-Dest") != "document":
+        raise web.HTTPForbidden(text="another site may link to this, but not load it\n")
+
+
+def _fetcher(query: Query) -> Callable[[Engine], pl.DataFrame]:
+    if (symbol := query.symbol) is None:
+        raise web.HTTPBadRequest(text="symbol is missing\n")
+    return lambda engine: engine.pairs(symbol, query.horizon, query.window)
+
+
+async def _json(view: Callable[[], object]) -> bytes:
+    return await asyncio.to_thread(lambda: msgspec.json.encode(view()))
