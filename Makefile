@@ -2,14 +2,18 @@
 PYTHON ?= python3
 UV := .uv/bin/uv
 RUN := $(UV) run --locked --python $(PYTHON)
+PYTEST := $(RUN) --extra demo pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-all lint bench
 
 demo: $(UV)
 	$(RUN) --no-dev --extra demo streameval demo
 
 test: $(UV)
-	$(RUN) --extra demo pytest
+	$(PYTEST) -m "not slow"
+
+test-all: $(UV)
+	$(PYTEST)
 
 lint: $(UV)
 	$(RUN) --extra demo ruff check .

@@ -10,6 +10,8 @@ import pytest
 from tests.needs import ROOT, missing, program
 from tests.servers import Daemon, Mosquitto
 
+pytestmark = pytest.mark.slow
+
 UV = ROOT / ".uv" / "bin" / "uv"
 
 

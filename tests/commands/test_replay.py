@@ -80,6 +80,7 @@ def test_each_message_holds_one_symbol_and_nothing_is_older_than_its_symbol_s_la
     assert count == 45_000
 
 
+@pytest.mark.slow
 def test_flat_out_through_a_default_mosquitto_gives_the_figures_of_score(tmp_path):
     batch = recording(["AAPL", "EUR/USD", "BRK.B"], 20_000)
     # Each snapshot moves the reach, so a record that came out of turn would be refused.
@@ -108,6 +109,7 @@ def test_a_speed_sends_no_record_before_it_is_due(mosquitto, monkeypatch):
     assert prices == 100
 
 
+@pytest.mark.slow
 def test_it_carries_on_after_a_restart_of_the_broker(tmp_path):
     batch = recording(["A"], 300)
     with (

@@ -14,6 +14,8 @@ import pytest
 from tests.daemon.feeds import assert_scored, market
 from tests.servers import Daemon
 
+pytestmark = pytest.mark.slow
+
 FEED = market(400)
 HALF = len(FEED) // 2
 

@@ -32,6 +32,7 @@ def mutations(count):
         yield topic, bytes(payload)
 
 
+@pytest.mark.slow
 def test_no_message_stops_the_daemon_or_touches_another_symbol(start, mosquitto):
     noise = list(mutations(3000))
     with start() as daemon:
@@ -59,6 +60,7 @@ def test_values_that_are_not_prices_are_refused_with_a_reason(start, mosquitto):
         assert "prices/AAA" in daemon.log()
 
 
+@pytest.mark.slow
 def test_oversized_and_deeply_nested_messages_are_refused_in_little_memory(start, mosquitto):
     hostile = [b"[" * 4_000_000, b'{"a":' * 800_000, b"[" * 2_000_000 + b"]" * 2_000_000, bytes(20 * 2**20)]
     with start() as daemon:
@@ -111,6 +113,7 @@ def test_of_ten_thousand_symbols_the_first_hundred_are_kept(start, mosquitto):
         ("--max-rows", "2000", [price("BUSY", second) for second in range(3000)]),
     ],
 )
+@pytest.mark.slow
 def test_past_a_limit_the_refusal_names_it_and_the_figures_stand(start, mosquitto, flag, limit, excess):
     with start(flag, limit) as daemon:
         mosquitto.publish(FEED)
@@ -133,6 +136,7 @@ def test_a_flood_of_forecasts_for_a_dead_symbol_does_not_starve_the_others(start
         assert_scored(daemon, FEED)
 
 
+@pytest.mark.slow
 def test_prices_from_the_future_are_held_over_a_crash_and_empty_no_window(start, mosquitto):
     ahead = int(time.time()) - START
     with start() as daemon:
@@ -146,6 +150,7 @@ def test_prices_from_the_future_are_held_over_a_crash_and_empty_no_window(start,
                 restart(), daemon.start()
 
 
+@pytest.mark.slow
 def test_a_silent_symbol_retires_while_a_live_one_stays(start, mosquitto):
     with start("--retire-after", "3s") as daemon:
         mosquitto.publish(FEED)

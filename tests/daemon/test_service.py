@@ -116,6 +116,7 @@ def test_it_waits_for_an_absent_broker_and_is_ready_only_while_subscribed(tmp_pa
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_a_signal_to_both_processes_stops_it_cleanly_with_a_snapshot(tmp_path, mosquitto, how):
     with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
         mosquitto.publish(FEED)
@@ -129,6 +130,7 @@ def test_a_signal_to_both_processes_stops_it_cleanly_with_a_snapshot(tmp_path, m
     assert json.loads(manifest.read_text())["totals"]["messages"] == len(FEED)
 
 
+@pytest.mark.slow
 def test_neither_process_outlives_the_other(tmp_path, mosquitto):
     with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
         [receiver] = psutil.Process(daemon.process.pid).children()

@@ -4,11 +4,15 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from streameval.model.figures import FIGURES
 from tests.compare import KEY, assert_same_scores
 from tests.needs import program, shared_data
 from tests.prometheus import Prometheus
 from tests.servers import Daemon, Mosquitto
+
+pytestmark = pytest.mark.slow
 
 LONGER_THAN_THE_DATA = "30d"  # stands for `all`, which the daemon does not have
 

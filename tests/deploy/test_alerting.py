@@ -4,9 +4,12 @@ import time
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
+import pytest
 
 from tests.prometheus import Alertmanager, Prometheus, fetch
 from tests.servers import Daemon, Mosquitto
+
+pytestmark = pytest.mark.slow
 
 SYMBOL = 'S&P "500"'
 SECONDS = 2400

@@ -106,12 +106,14 @@ def prometheus(tmp_path_factory):
 
 
 @pytest.mark.parametrize("title", PANELS)
+@pytest.mark.slow
 def test_every_query_has_data_on_the_demo(prometheus, title):
     choices = on_opening(prometheus) | {"symbol": ["SIM-STOCK"]}
     for target in PANELS[title]["targets"]:
         prometheus.until(lambda target=target: ask(prometheus, target, choices), target["expr"])
 
 
+@pytest.mark.slow
 def test_awkward_names_on_several_workers_select_just_themselves(prometheus):
     choices = on_opening(prometheus)
     assert {*AWKWARD, "SIM-FX"} <= set(options(prometheus, "symbol", choices))
@@ -121,6 +123,7 @@ def test_awkward_names_on_several_workers_select_just_themselves(prometheus):
         assert {labels["symbol"] for labels in drawn} == set(symbols)
 
 
+@pytest.mark.slow
 def test_the_rules_read_only_metrics_that_exist(prometheus):
     expressions = [
         rule["expr"] for path in RULE_FILES for group in read_yaml(path)["groups"] for rule in group["rules"]

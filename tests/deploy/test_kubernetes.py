@@ -15,6 +15,8 @@ from streameval.settings import from_command_line
 from tests.needs import ROOT, free_port, program
 from tests.servers import Process
 
+pytestmark = pytest.mark.slow
+
 MANIFESTS = ROOT / "deploy" / "kubernetes"
 
 

@@ -17,6 +17,8 @@ from tests.nats import Cluster
 from tests.recordings import assert_scored_together, between, publish, recording
 from tests.servers import Daemon
 
+pytestmark = pytest.mark.slow
+
 SYMBOLS = ["AAPL", "MSFT", "IBM", "NVDA", "SAP", "EUR/USD", "BRK.B", "DE LU"]
 
 

@@ -26,6 +26,7 @@ def test_prometheus_accepts_the_configuration():
 
 
 @pytest.mark.parametrize("path", CASE_FILES, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_rules_fire_and_stay_quiet(path):
     promtool("test", "rules", path)
 

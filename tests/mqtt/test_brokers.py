@@ -35,6 +35,7 @@ def receiver_paused(daemon):
         receiver.resume()
 
 
+@pytest.mark.slow
 def test_mosquittos_defaults_lose_nothing_in_a_burst(tmp_path):
     burst = market(5000)
     with Mosquitto(tmp_path) as broker, Daemon(tmp_path, "--broker", broker.url) as daemon:
@@ -44,6 +45,7 @@ def test_mosquittos_defaults_lose_nothing_in_a_burst(tmp_path):
         assert_scored(daemon, burst)
 
 
+@pytest.mark.slow
 def test_a_burst_at_qos_0_is_journaled_too(tmp_path, mosquitto):
     with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
         with receiver_paused(daemon):
@@ -54,6 +56,7 @@ def test_a_burst_at_qos_0_is_journaled_too(tmp_path, mosquitto):
         assert_scored(daemon.start(), FEED)
 
 
+@pytest.mark.slow
 def test_what_a_broker_drops_is_exported_and_logged(tmp_path):
     with (
         Mosquitto(tmp_path, "sys_interval 1") as broker,
@@ -67,6 +70,7 @@ def test_what_a_broker_drops_is_exported_and_logged(tmp_path):
 
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+@pytest.mark.slow
 def test_the_shipped_configuration_keeps_a_backlog_over_a_restart_of_both(tmp_path, protocol):
     feed = market(1500)
     with (
@@ -84,6 +88,7 @@ def test_the_shipped_configuration_keeps_a_backlog_over_a_restart_of_both(tmp_pa
         assert f"MQTT {protocol}," in daemon.log()
 
 
+@pytest.mark.slow
 def test_a_broker_that_forgot_the_session_is_subscribed_to_again(tmp_path, mosquitto):
     with Daemon(tmp_path, "--broker", mosquitto.url) as daemon:
         mosquitto.publish(FEED[:HALF])
@@ -153,6 +158,7 @@ def test_a_retained_price_and_three_reconnects_are_one_observation(tmp_path, mos
         assert (scrape.value("records_total"), scrape.value("stored_rows")) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_stolen_client_id_is_named(tmp_path, mosquitto):
     flags = ("--broker", mosquitto.url, "--client-id", "twin")
     with Daemon(tmp_path / "one", *flags) as one, Daemon(tmp_path / "other", *flags, ready=False):
@@ -225,6 +231,7 @@ def secured(tmp_path_factory):
         ("--broker wss://desk:hunter2@127.0.0.1:{wss}/mqtt --ca-file {folder}/ca.pem", ""),
     ],
 )
+@pytest.mark.slow
 def test_a_secured_broker_is_read_and_no_secret_gets_out(tmp_path, secured, flags, env):
     flags = [*flags.format(**secured.names).split(), "--log-level", "debug"]
     with Daemon(tmp_path, *flags, env={"STREAMEVAL_PASSWORD": env}) as daemon:

@@ -12,6 +12,8 @@ from streameval.commands.demo.launch import HISTORY_SECONDS
 from streameval.commands.demo.market import INSTRUMENTS, LEADS, MODELS
 from tests.commands.demo.running import Demo
 
+pytestmark = pytest.mark.slow
+
 HISTORY = HISTORY_SECONDS * len(INSTRUMENTS) * (1 + len(MODELS) * len(LEADS))
 
 

@@ -15,6 +15,8 @@ from tests.commands.demo.running import Demo
 from tests.needs import program
 from tests.servers import Daemon
 
+pytestmark = pytest.mark.slow
+
 TAG = '<img src=x onerror="console.log(1)">'
 MARKUP = '<a href="/x">%{y}</a></script>'
 

@@ -18,6 +18,8 @@ from tests import feeding
 from tests.browser import column, pick, plot, visit
 from tests.needs import shared_data
 
+pytestmark = pytest.mark.slow
+
 MONDAY = 1_704_067_200_000_000  # 1 January 2024
 
 
