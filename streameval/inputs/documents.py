@@ -18,7 +18,8 @@ import numpy as np
 import polars as pl
 
 from streameval.inputs.cells.faults import one_line, quote
-from streameval.inputs.cells.tables import NOT_TEXT, Array, Column, Table, runs
+from streameval.inputs.cells.tables import NOT_TEXT, Column, Table, flattened
+from streameval.model.arrays import Array
 from streameval.model.paths import EACH, Step
 
 Json = bytes | msgspec.Raw  # one value; empty where it is absent
@@ -146,7 +147,7 @@ class _Walk:
     def __init__(self, origin: Array) -> None:
         self._origin = origin
         self._found: dict[str, tuple[pl.Series, int]] = {}  # cells, and how many arrays they lie in
-        self._owners: list[Array] = []  # for each depth, the value above that each value belongs to
+        self._owners: list[Array] = []  # for each array on the way down, the row that each element came from
         self._place: Array | None = None
 
     def objects(self, node: _Node, records: list[Any], depth: int) -> None:
@@ -168,11 +169,8 @@ class _Walk:
             if step is not EACH:
                 self._values(child, [array[step] if step < len(array) else b"" for array in arrays], depth)
                 continue
-            # A record with no elements stays as one row, since it may need none or else must be refused.
-            lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
-            owner, place = runs(np.maximum(lengths, 1))
+            owner, self._place = flattened(np.fromiter(map(len, arrays), np.int64, len(arrays)))
             self._owners.append(owner)
-            self._place = np.where(lengths[owner] > 0, place, -1)
             self._values(child, list(chain.from_iterable(array or [b""] for array in arrays)), depth + 1)
 
     def table(self) -> Table:
@@ -203,7 +201,8 @@ def _cells(values: Sequence[Json]) -> pl.Series:
         return pl.Series([_cell(value) for value in text.split("\0")], dtype=pl.String)
     written: pl.Series = pl.Series([text]).str.split("\0")[0]
     cells = written.str.strip_chars('"') if '"' in text else written
-    # Only an escape, null, true, false, an array or an object can bring in one of these.
+    # Numbers and plain strings are done. Escapes, null, true, false, arrays and objects are rare, and each
+    # has one of these characters, so most columns need no second look.
     if any(mark in text for mark in "\\ul[{"):
         rows = written.str.contains(r"^[ntf\[{]|\\").arg_true()
         if len(rows):
@@ -213,13 +212,9 @@ def _cells(values: Sequence[Json]) -> pl.Series:
 
 def _cell(written: str) -> str:
     if not written.startswith('"'):
-        return (
-            ""
-            if written == "null"
-            else NOT_TEXT + written[:100]
-            if written.startswith(tuple("tf[{"))
-            else written
-        )
+        if written == "null":
+            return ""
+        return NOT_TEXT + written[:100] if written.startswith(tuple("tf[{")) else written
     try:
         return msgspec.json.decode(written, type=str)
     except UNREADABLE:

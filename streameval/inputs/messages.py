@@ -10,9 +10,10 @@ import polars as pl
 
 from streameval.inputs.cells.faults import one_line
 from streameval.inputs.cells.fields import FieldReader
-from streameval.inputs.cells.tables import Array, Column, Table
+from streameval.inputs.cells.tables import Column, Table
 from streameval.inputs.documents import Extractor
 from streameval.inputs.records import DEFAULT_NAME, Batch, Records, condensed
+from streameval.model.arrays import Array
 from streameval.model.frames import FORECASTS, LIVE, PRICES
 from streameval.model.mqtt_message import Message
 from streameval.model.paths import ARRIVAL, FIELDS, STAMP, columns_of, innermost, steps
@@ -23,11 +24,12 @@ from streameval.settings import Settings
 _EMPTY = {"price": pl.DataFrame(schema=PRICES | LIVE), "forecast": pl.DataFrame(schema=FORECASTS | LIVE)}
 _REMEMBERED_TOPIC_TEXT = 16_000_000  # characters; a flood of new topics must not fill the memory
 
-Route = dict[Kind, dict[str, str]]  # the kinds of record that a topic carries, each with the names it gives
+# The kinds of record that a topic carries, each with the symbol and model that the topic names.
+Match = dict[Kind, dict[str, str]]
 
 
 class _Shape:
-    """The settings for one kind of record, made ready."""
+    """Where the messages of one kind have their fields, and the extractor that fetches them."""
 
     def __init__(self, kind: Kind, topic: str, fields: dict[str, str], where: dict[str, str]) -> None:
         self.kind, self.template, self.where, self.mapped = kind, Template(topic), where, fields
@@ -46,9 +48,9 @@ class _Delivery:
 
     messages: Sequence[Message]
     payloads: list[bytes]
-    topics: list[str]  # the different ones
-    topic: Array  # which of them each message has
-    routes: list[Route]
+    topics: list[str]  # each only once
+    topic: Array  # each message's index in `topics`
+    matches: list[Match]  # for each of `topics`
     arrival: Array
     retained: Array
 
@@ -63,8 +65,8 @@ class Decoder:
             _Shape("price", settings.price_topic, settings.price_fields, settings.price_where),
             _Shape("forecast", settings.forecast_topic, settings.forecast_fields, settings.forecast_where),
         ]
-        self._routes: dict[str, Route] = {}
-        self._routes_size = 0
+        self._matches: dict[str, Match] = {}
+        self._matches_size = 0
 
     def decode(self, messages: Sequence[Message]) -> Batch:
         """What a message gives depends on that message alone, never on the batch that it came in."""
@@ -76,7 +78,7 @@ class Decoder:
             batch.refusals.append(refusal)
         for shape in self._shapes:
             chosen = (
-                wanted & np.array([shape.kind in route for route in delivery.routes], bool)[delivery.topic]
+                wanted & np.array([shape.kind in match for match in delivery.matches], bool)[delivery.topic]
             )
             if shape.on_arrival:
                 batch.refusals += _retained(shape.kind, delivery, chosen & delivery.retained)
@@ -95,32 +97,32 @@ class Decoder:
             [message.payload for message in messages],
             list(numbers),
             np.fromiter(map(numbers.__getitem__, each_topic), np.int64, count),
-            [self._route(topic) for topic in numbers],
+            [self._match(topic) for topic in numbers],
             np.fromiter(map(attrgetter("arrival"), messages), np.int64, count),
             np.fromiter(map(attrgetter("retained"), messages), bool, count),
         )
 
-    def _route(self, topic: str) -> Route:
-        if topic in self._routes:
-            return self._routes[topic]
+    def _match(self, topic: str) -> Match:
+        if topic in self._matches:
+            return self._matches[topic]
         found = {
             shape: names for shape in self._shapes if (names := shape.template.match(topic)) is not None
         } or {
             shape: names for shape in self._shapes if (names := shape.template.match_start(topic)) is not None
         }
         best = max((shape.template.specificity for shape in found), default=None)
-        route = {shape.kind: names for shape, names in found.items() if shape.template.specificity == best}
-        self._routes_size += len(topic) + 100
-        if self._routes_size > _REMEMBERED_TOPIC_TEXT:
-            self._routes, self._routes_size = {}, 0
-        self._routes[topic] = route
-        return route
+        match = {shape.kind: names for shape, names in found.items() if shape.template.specificity == best}
+        self._matches_size += len(topic) + 100
+        if self._matches_size > _REMEMBERED_TOPIC_TEXT:
+            self._matches, self._matches_size = {}, 0
+        self._matches[topic] = match
+        return match
 
     def _turned_away(self, delivery: _Delivery) -> Iterator[tuple[int, Refusal]]:
         """The messages that are refused without being parsed."""
         settings = self._settings
         sizes = np.fromiter(map(len, delivery.payloads), np.int64, len(delivery.payloads))
-        unknown = np.array([not route for route in delivery.routes], bool)[delivery.topic]
+        unknown = np.array([not match for match in delivery.matches], bool)[delivery.topic]
         large = sizes > min(settings.max_message_size, settings.max_message_values)
         for number in np.flatnonzero(unknown | large | (sizes == 0)).tolist():
             message = delivery.messages[number]
@@ -137,7 +139,7 @@ class Decoder:
                 cause = f"it has {values:,} values, and the limit is {settings.max_message_values:,}"
             else:
                 continue
-            kind: Kind = "forecast" if "forecast" in delivery.routes[delivery.topic[number]] else "price"
+            kind: Kind = "forecast" if "forecast" in delivery.matches[delivery.topic[number]] else "price"
             yield number, Refusal(kind, reason, delivery.locate(number), cause, remedy)
 
     def _add(self, batch: Batch, shape: _Shape, delivery: _Delivery, chosen: Array) -> None:
@@ -172,7 +174,7 @@ def _from_outside(shape: _Shape, table: Table, delivery: _Delivery) -> Iterator[
     """The fields that come from a message's topic and its arrival."""
     for field in {"symbol", "model"}.intersection(FIELDS[shape.kind]):
         unnamed = "" if field in shape.template.names or field in shape.mapped else DEFAULT_NAME
-        names = [route.get(shape.kind, {}).get(field, unnamed) for route in delivery.routes]
+        names = [match.get(shape.kind, {}).get(field, unnamed) for match in delivery.matches]
         column = Column(
             shape.paths.get(field, field), pl.Series(names, dtype=pl.String), delivery.topic[table.origin]
         )

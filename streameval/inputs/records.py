@@ -8,8 +8,8 @@ import polars as pl
 
 from streameval.inputs.cells.faults import Fault, one_line, quote
 from streameval.inputs.cells.fields import FieldReader, Read
-from streameval.inputs.cells.tables import Array, Column, Table
-from streameval.model.arrays import run_starts
+from streameval.inputs.cells.tables import Column, Table
+from streameval.model.arrays import Array, run_starts
 from streameval.model.durations import format_duration
 from streameval.model.frames import MAX_TIME
 from streameval.model.paths import ARRIVAL, STAMP

@@ -1,20 +1,26 @@
 """Times as people and spreadsheets write them. The common forms never come here: see `times`."""
 
 import re
-from collections.abc import Iterable
-from datetime import date
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import polars as pl
 
 from streameval.inputs.cells.faults import Fault
-from streameval.inputs.cells.tables import Array, distinct
+from streameval.inputs.cells.tables import distinct
+from streameval.model.arrays import Array
 from streameval.model.durations import DAY, HOUR, MINUTE, SECOND
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "dmy", "mdy", "ymd"
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:end]: at + 1 for at, name in enumerate(_MONTHS.split()) for end in (3, 4, None)}
+# The formats of a date once its parts are joined by slashes. The first group needs no order to be given.
+_FORMATS = {
+    None: ("%Y/%m/%d", "%Y%m%d", "%Y/%B/%d", "%d/%B/%y", "%d/%B/%Y", "%B/%d/%y", "%B/%d/%Y"),
+    DAY_FIRST: ("%d/%m/%y", "%d/%m/%Y"),
+    MONTH_FIRST: ("%m/%d/%y", "%m/%d/%Y"),
+    YEAR_FIRST: ("%y/%m/%d",),
+}
+_PART = re.compile(r"\d+|[a-z]{3,}")  # two letters are the end of 1st or 2nd
 # Abbreviations that mean one offset the world over, in hours.
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 _NUMERIC_DATE = r"\d{1,4}[-/.]\s?\d{1,2}[-/.]\s?\d{1,4}"
@@ -33,11 +39,11 @@ _TIME = rf"""(?xi-u) ^
 INTERVAL_END = r"\s[-–]\s\d[\d./:\sT+-]*\d:\d\d[\w\s():+-]*$"
 
 
-def read_written(text: pl.Series, order: str | None) -> tuple[Array, Array, Array]:
+def read_written(cells: pl.Series, order: str | None) -> tuple[Array, Array, Array]:
     """Microseconds, whether each time lacks a zone, and faults."""
-    parts = _parts(text)
-    dates, codes = distinct(parts["date"])
-    days, faults = np.array([_day(written, order) for written in dates], np.int64)[codes].T
+    texts, codes = distinct(cells)
+    parts = _parts(pl.Series(texts, dtype=pl.String))
+    day = _days(parts["date"], {None, order})
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64).fill_null(0)
@@ -60,14 +66,19 @@ def read_written(text: pl.Series, order: str | None) -> tuple[Array, Array, Arra
         & (half.is_null() | hour.is_between(1, 12))
         & (pl.col("sign").is_null() | (named == 0)),
     )
-    faults = np.where(read["valid"].to_numpy(), faults, Fault.NOT_A_TIME)
-    return days * DAY + read["clock"].to_numpy(), read["naive"].to_numpy(), faults
+    faults = np.where(read["valid"] & day.is_not_null(), 0, Fault.NOT_A_TIME).astype(np.uint8)
+    if order is None and day.has_nulls():
+        faults[read["valid"] & day.is_null() & _days(parts["date"], _FORMATS).is_not_null()] = (
+            Fault.DATE_ORDER
+        )
+    faults[[not text for text in texts]] = Fault.MISSING
+    micros = day.fill_null(0).to_numpy() * DAY + read["clock"].to_numpy()
+    return micros[codes], read["naive"].to_numpy()[codes], faults[codes]
 
 
 def are_dates(text: pl.Series) -> pl.Series:
-    dates = _parts(text)["date"].fill_null("")
-    readable = [written for written in dates.unique() if _readings(written)]
-    return dates.is_in(readable)
+    """Whether each cell is a date in some order, with a time of day or without."""
+    return _days(_parts(text)["date"], _FORMATS).is_not_null()
 
 
 def _parts(text: pl.Series) -> pl.DataFrame:
@@ -77,57 +88,29 @@ def _parts(text: pl.Series) -> pl.DataFrame:
     )
 
 
-def _day(written: str, order: str | None) -> tuple[int, int]:
-    """Days since the epoch, and the fault."""
-    days = _readings(written)
-    if not days:
-        return 0, Fault.NOT_A_TIME
-    if None in days or order in days:
-        return days[None if None in days else order], 0
-    return 0, Fault.NOT_A_TIME if order else Fault.DATE_ORDER
-
-
-def _readings(written: str) -> dict[str | None, int]:
-    """The day that a date means in each order that it can have. None stands for any order."""
-    parts = re.findall(r"\d+|[a-z]{3,}", written.lower())
-    if len(parts) == 1:
-        parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
-    if len(parts) != 3:
-        return {}
-    first, second, third = parts
-    orders: dict[str | None, tuple[str, str, str]]
-    if first.isalpha():
-        orders = {None: (third, first, second)}
-    elif len(first) == 4:
-        orders = {None: (first, second, third)}
-    elif second.isalpha():
-        orders = {None: (third, second, first)}
-    else:
-        orders = {DAY_FIRST: (third, second, first), MONTH_FIRST: (third, first, second)}
-        if len(third) <= 2:
-            orders[YEAR_FIRST] = (first, second, third)
-    days = {}
-    for order, (year, month, day) in orders.items():
-        century = {2: 1900 if year >= "69" else 2000, 4: 0}.get(len(year))
-        try:
-            if century is not None:
-                found = date(century + int(year), _MONTH_NUMBERS.get(month) or int(month), int(day))
-                days[order] = (found - date(1970, 1, 1)).days
-        except ValueError:
-            continue
-    return days
+def _days(dates: pl.Series, orders: Collection[str | None]) -> pl.Series:
+    """Days since the epoch, by the first format of these orders that fits. Null where none does."""
+    if not dates.count():
+        return dates.cast(pl.Int64)
+    written, codes = distinct(dates)
+    slashed = pl.Series(
+        ["/".join(_PART.findall(date.lower())).replace("sept/", "sep/") for date in written], dtype=pl.String
+    )
+    formats = [form for order in _FORMATS if order in orders for form in _FORMATS[order]]
+    found = [pl.first().str.to_date(form, strict=False) for form in formats]
+    # %Y would take the 13 of 13/03/24 for a year.
+    days = pl.coalesce(pl.when(date.dt.year() > 999).then(date) for date in found)
+    return slashed.to_frame().select(days.cast(pl.Int64)).to_series().gather(codes)
 
 
 def date_order_of(columns: Iterable[pl.Series]) -> str | None:
     """The order in which all these numeric dates can be read; None if there is none, or two that disagree."""
-    dates = {written for cells in columns for written in cells.str.extract(_NUMERIC_DATE, 0).unique()}
-    readings = [_readings(written) for written in dates]
+    dates = pl.concat(cells.str.extract(_NUMERIC_DATE, 0).unique() for cells in columns)
     orders = [DAY_FIRST, MONTH_FIRST]
     # Nobody puts the month first with dots, and with a short year only dashes may have the year first.
-    if all("." in written for written in dates):
+    if dates.str.contains(".", literal=True).all():
         orders.remove(MONTH_FIRST)
-    elif all("-" in written for written in dates):
+    elif dates.str.contains("-").all():
         orders.append(YEAR_FIRST)
-    fits = {order: tuple(days.get(order) for days in readings) for order in orders}
-    fits = {order: days for order, days in fits.items() if None not in days}
+    fits = {order: tuple(days) for order in orders if not (days := _days(dates, [order])).has_nulls()}
     return next(iter(fits)) if len(set(fits.values())) == 1 else None

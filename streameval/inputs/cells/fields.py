@@ -12,18 +12,18 @@ import polars as pl
 
 from streameval.inputs.cells.faults import Fault
 from streameval.inputs.cells.numbers import read_numbers
-from streameval.inputs.cells.tables import Array, Column, distinct, distinct_in_runs
+from streameval.inputs.cells.tables import Column, as_labels, distinct
 from streameval.inputs.cells.times import Times, read_times
 from streameval.inputs.cells.zones import localize, settle_repeated
+from streameval.model.arrays import Array
 from streameval.model.durations import parse_duration
+from streameval.model.factorize import factorize_runs
 from streameval.model.frames import MAX_TIME, MIN_TIME
 from streameval.settings import Settings
 
 _UNFIT_FOR_A_NAME = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ufffd]")
 _ISO_DURATION = re.compile(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?")
-_CLOCK_DURATION = re.compile(
-    r"(?:(\d+) days?,? ?)?(?:(\d+):(\d\d):([\d.]+))?"
-)  # as Python and pandas write it
+_TIMEDELTA = re.compile(r"(?:(\d+) days?,? ?)?(?:(\d+):(\d\d):([\d.]+))?")  # as Python and pandas write one
 _UTC_IN_NAME = re.compile(r"(utc|gmt)\W*($| and )", re.IGNORECASE)  # "and" joins a date's name to a time's
 
 
@@ -45,8 +45,8 @@ class FieldReader:
 
     def names(self, column: Column) -> tuple[Read, list[str]]:
         """Each row's name, as a position in the sorted list that comes with it."""
-        texts, codes, repeats = distinct_in_runs(column.cells)
-        texts = [normalize("NFC", text.strip().replace("\u00a0", " ")) for text in texts]
+        codes, repeats, labels = factorize_runs(as_labels(column.cells))
+        texts = [normalize("NFC", str(label).strip().replace("\u00a0", " ")) for label in labels]
         faults = np.array([self._name_fault(text) for text in texts], np.uint8)
         names = sorted(set(texts))
         positions = {name: position for position, name in enumerate(names)}
@@ -120,7 +120,7 @@ def _spread(column: Column, values: Array, faults: Array) -> Read:
 def _duration(text: str) -> tuple[int, int]:
     if not text:
         return 0, Fault.MISSING
-    if found := _ISO_DURATION.fullmatch(text) or _CLOCK_DURATION.fullmatch(text):
+    if found := _ISO_DURATION.fullmatch(text) or _TIMEDELTA.fullmatch(text):
         text = "".join(count + unit for count, unit in zip(found.groups(), "dhms", strict=True) if count)
     try:
         microseconds = parse_duration(text)

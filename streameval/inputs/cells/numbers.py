@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from streameval.inputs.cells.faults import Fault
-from streameval.inputs.cells.tables import Array, as_text
+from streameval.inputs.cells.tables import as_text
+from streameval.model.arrays import Array
 
 POINT, COMMA = "point", "comma"
 BLANK = r"(?i)^\s*(|-+|–|—|\.|\?|n/?a|n/e|n\.a\.|#n/a|<na>|nan|nat|null|none|\\n)\s*$"

@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from streameval.model.arrays import Array, spans
+from streameval.model.factorize import factorize
 
 # Starts the cell of a JSON boolean, object or array, so that it passes for no name, number or time.
 NOT_TEXT = "\0"
-_RUN_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
 class Column:
-    """A cell that serves many rows, such as the issue time of a path, is kept and read only once."""
+    """Cells, and the cell of each row. One that many rows share, such as a path's issue time, is read once."""
 
-    name: str  # the user's
+    name: str  # as the user's file or message has it
     cells: pl.Series
     index: Array | None = None  # the cell of each row; None where they are one to one
-    parts: tuple[str, ...] = ()  # the names of equally long columns whose cells were laid end to end
+    parts: tuple[str, ...] = ()  # for a wide file's models, the columns that were stacked to make this one
 
     def spread(self, by_cell: Array) -> Array:
+        """From a value for each cell to a value for each row."""
         return by_cell if self.index is None else by_cell[self.index]
 
     def take(self, rows: Array) -> "Column":
@@ -108,31 +108,22 @@ def sample(cells: pl.Series) -> pl.Series:
     return as_text(filled.gather_every(len(filled) // 200 + 1)).str.strip_chars()
 
 
+def as_labels(cells: pl.Series) -> pl.Series:
+    """Ready for `factorize`: as text with "" for an empty cell, unless they are categories or whole numbers."""
+    plain = cells.dtype.is_integer() or cells.dtype in (pl.Categorical, pl.Enum)
+    return cells if plain and not cells.has_nulls() else as_text(cells).fill_null("")
+
+
 def distinct(cells: pl.Series) -> tuple[list[str], Array]:
-    """The different texts among the cells, with "" for an empty one, and which of them each cell holds."""
-    texts, codes, repeats = distinct_in_runs(cells)
-    return texts, codes.repeat(repeats)
+    """The different texts among the cells, and which of them each cell holds."""
+    codes, values = factorize(as_labels(cells))
+    return list(map(str, values)), codes
 
 
-def distinct_in_runs(cells: pl.Series) -> tuple[list[str], Array, Array | int]:
-    """As `distinct`, but a code may stand for a run of cells. The last value has their lengths."""
-    cells = cells if cells.dtype.is_integer() or cells.dtype in (pl.Categorical, pl.Enum) else as_text(cells)
-    repeats: Array | int = 1
-    # Comparing neighbours is several times faster than hashing, and most files keep a name's rows together.
-    if len(cells) > _RUN_SAMPLE and len(cells.head(_RUN_SAMPLE).rle()) < _RUN_SAMPLE / 2:
-        lengths, cells = cells.rle().struct.unnest()
-        repeats = lengths.to_numpy()
-    if cells.dtype != pl.String:
-        values = cells.unique()
-        numbers = pl.int_range(len(values), dtype=pl.UInt32, eager=True)
-        codes = cells.to_physical().replace_strict(values.to_physical(), numbers, return_dtype=pl.UInt32)
-        return as_text(values).fill_null("").to_list(), codes.to_numpy(), repeats
-    text = cells.fill_null("") if cells.has_nulls() else cells
-    values = text.unique()
-    return values.to_list(), text.cast(pl.Enum(values)).to_physical().to_numpy(), repeats
+def flattened(lengths: Array) -> tuple[Array, Array]:
+    """A row for each element of arrays of these lengths: which array it is of, and its place there.
 
-
-def runs(lengths: Array) -> tuple[Array, Array]:
-    """For arrays of these lengths laid end to end: each element's array, and its place there."""
-    owner = np.repeat(np.arange(len(lengths)), lengths)
-    return owner, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+    An empty array gets one row, at place -1, since its record may need no element or else must be refused.
+    """
+    rows = np.maximum(lengths, 1)
+    return np.repeat(np.arange(len(lengths)), rows), spans(np.minimum(lengths - 1, 0), rows)

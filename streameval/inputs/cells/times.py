@@ -1,54 +1,31 @@
 """Cells to microseconds: epochs and ISO 8601 quickly, and whatever is left through `dates`."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from streameval.inputs.cells.dates import read_written
 from streameval.inputs.cells.faults import Fault
-from streameval.inputs.cells.tables import Array, as_text, sample
+from streameval.inputs.cells.tables import as_text, sample
+from streameval.model.arrays import Array
 from streameval.model.durations import MINUTE
 
 _ISO = re.compile(
     r"[0-9]{4}([-/])[0-9]{2}[-/][0-9]{2}"
     r"(?:([T ])[0-9]{2}:[0-9]{2}(?:(:[0-9]{2})(\.[0-9]{1,9})?)?(Z|[-+][01][0-9]:?[0-5][0-9])?)?"
 )
-_MOST_SHAPES = 12  # each costs a pass over the cells
+_MOST_PASSES = 12  # over the cells, one for each way in which they are written
 _UNIT_BOUNDS = np.array([10**11, 10**14, 10**17])  # an epoch under these is in s, ms, µs; else in ns
 _PER_UNIT = np.array([10**6, 10**3, 1, 1])
 _COMPACT_DATE = r"^(19|20|21)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?$"
 
 
-@dataclass(frozen=True)
-class Times:
+class Times(NamedTuple):
     micros: Array  # of the clock on the wall, where `naive`
     naive: Array
     faults: Array
-
-
-class _Reading:
-    """Times so far, and the cells that are still to be read."""
-
-    def __init__(self, cells: pl.Series) -> None:
-        count = len(cells)
-        self.times = Times(np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(count, np.uint8))
-        self.cells = cells
-        self._rows: Array | None = None
-
-    def settle(self, done: Array, micros: Array | int, naive: Array | bool, faults: Array | int = 0) -> None:
-        """`done` marks some of `cells`, and the other arguments are about the marked ones."""
-        if self._rows is None and done.all():
-            rows: Array | slice = slice(None)
-            self.cells = self.cells.clear()
-        elif done.any():
-            pending = np.arange(len(done)) if self._rows is None else self._rows
-            rows, self._rows, self.cells = pending[done], pending[~done], self.cells.filter(~done)
-        else:
-            return
-        self.times.micros[rows], self.times.naive[rows], self.times.faults[rows] = micros, naive, faults
 
 
 def read_times(cells: pl.Series, order: str | None, *, in_file: bool) -> Times:
@@ -56,24 +33,35 @@ def read_times(cells: pl.Series, order: str | None, *, in_file: bool) -> Times:
     if isinstance(cells.dtype, pl.Datetime | pl.Date):
         return _typed(cells)
     cells = cells if cells.dtype.is_numeric() else as_text(cells)
-    # No cell suits two of these, so their order changes only the speed.
-    readers: list[Callable[[_Reading], None]] = [_epochs, _iso]
-    if len(cells) and _ISO.match(str(cells[0])):
-        readers.reverse()
     some = sample(cells) if in_file else None
     if some is not None and _are_compact_dates(some):
-        readers, cells = (
-            [],
-            as_text(cells).str.replace(r"^\s*(\d{8})(?:\.0)?\s*$|^\s*(\d{8})(\d+)\s*$", "$1$2 $3"),
-        )
-    reading = _Reading(cells)
-    readers += [_blank, lambda reading: _written(reading, order)]
-    for read in readers:
-        if len(reading.cells):
-            read(reading)
-    times = reading.times
+        spaced = as_text(cells).str.replace(r"^\s*(\d{8})(?:\.0)?\s*$|^\s*(\d{8})(\d+)\s*$", "$1$2 $3")
+        return Times(*read_written(spaced, order))
+    times = _in_passes(cells, order, _MOST_PASSES)
     if some is not None and _are_spreadsheet_numbers(some):
         times.faults[times.faults == 0] = Fault.SPREADSHEET_TIME
+    return times
+
+
+def _in_passes(cells: pl.Series, order: str | None, passes: int) -> Times:
+    """Reads the epochs, or the ISO times of one shape, and then in the same way the cells that are left."""
+    # No cell suits both readers, so their order changes only the speed.
+    readers = (_iso, _epochs) if len(cells) and _ISO.match(str(cells[0])) else (_epochs, _iso)
+    for read in readers:
+        micros, naive = read(cells)
+        if micros.count() or not len(cells):
+            break
+    else:
+        return Times(*read_written(cells, order))
+    times = Times(
+        micros.fill_null(0).to_numpy(writable=micros.has_nulls()),
+        np.full(len(cells), naive),
+        np.zeros(len(cells), np.uint8),
+    )
+    if micros.has_nulls():
+        left = micros.is_null().arg_true().to_numpy()
+        rest = _in_passes(cells[left], order, passes - 1) if passes else read_written(cells[left], order)
+        times.micros[left], times.naive[left], times.faults[left] = rest
     return times
 
 
@@ -101,23 +89,19 @@ def _are_spreadsheet_numbers(some: pl.Series) -> bool:
     return (2 * len(days) > len(some) and days.all()) or some.str.contains(r"^\d\.\d{1,5}E\+").any()
 
 
-def _epochs(reading: _Reading) -> None:
-    cells = reading.cells
+def _epochs(cells: pl.Series) -> tuple[pl.Series, bool]:
+    """Microseconds, null for a cell that is no epoch, and whether they lack a zone."""
     fractional = cells.dtype.is_float() or cells.dtype.is_decimal()
-    integers = (cells.clear(len(cells)) if fractional else cells).cast(pl.Int64, strict=False)
-    if not integers.has_nulls():
-        reading.settle(np.ones(len(cells), bool), _from_whole(integers.to_numpy()), False)
-        return
-    whole = integers.is_not_null().to_numpy()
-    reading.settle(whole, _from_whole(integers.drop_nulls().to_numpy()), False)
-    cells = reading.cells.str.strip_chars() if cells.dtype == pl.String else reading.cells
-    floats = cells.cast(pl.Float64, strict=False).to_numpy()
-    done = np.abs(floats) < 9e18
+    whole = (cells.clear(len(cells)) if fractional else cells).cast(pl.Int64, strict=False)
+    if not whole.has_nulls():
+        return pl.Series(_from_whole(whole.to_numpy())), False
+    floats = (cells.str.strip_chars() if cells.dtype == pl.String else cells).cast(pl.Float64, strict=False)
+    whole = whole.fill_null(floats.floor().cast(pl.Int64, strict=False))
     # Times a million, a float would lose its last microsecond, so the fraction goes apart.
-    below = np.floor(floats[done]).astype(np.int64)
-    fraction = np.rint(floats[done] % 1 * _PER_UNIT[_unit(below)]).astype(np.int64)
-    reading.settle(done, _from_whole(below) + fraction, False)
-    reading.cells = as_text(reading.cells)
+    below = whole.fill_null(0).to_numpy()
+    fraction = np.rint((floats % 1).fill_nan(0).fill_null(0).to_numpy() * _PER_UNIT[_unit(below)])
+    micros = pl.Series(_from_whole(below) + fraction.astype(np.int64))
+    return micros.set(whole.is_null(), None), False
 
 
 def _unit(whole: Array) -> Array:
@@ -133,42 +117,22 @@ def _from_whole(whole: Array) -> Array:
     return np.where(unit == 3, whole // 1000, whole * _PER_UNIT[unit])
 
 
-def _iso(reading: _Reading) -> None:
-    """Polars is several times faster on a format of fixed width, so each shape of cell gets its own."""
-    for _shape in range(_MOST_SHAPES):
-        text = reading.cells
-        if len(text) and not _ISO.fullmatch(text[0] or ""):
-            text = text.filter(text.str.contains(f"^{_ISO.pattern}$"))
-        if not len(text) or not (model := _ISO.fullmatch(text[0])):
-            return
-        mark, between, seconds, fraction, offset = model.groups("")
-        form = f"%Y{mark}%m{model[0][7]}%d" + f"{between}%H:%M" * bool(between) + ":%S" * bool(seconds)
-        form += {0: "", 4: ".%3f", 7: ".%6f", 10: ".%9f"}.get(len(fraction), "%.f") + offset
-        shape = re.sub("[0-9]", "[0-9]", re.escape(model[0].removesuffix(offset)).replace("\\ ", " "))
-        done = reading.cells.str.contains(f"^{shape}{re.escape(offset)}$").fill_null(False).to_numpy()
-        text = reading.cells if done.all() else reading.cells.filter(done)
-        parsed = text.str.to_datetime(form, time_unit="us", strict=False, cache=False).to_physical()
-        ahead = int(offset[:3]) * 60 + int(offset[0] + offset[-2:]) if len(offset) > 1 else 0
-        if not parsed.has_nulls():
-            reading.settle(done, parsed.to_numpy() - ahead * MINUTE, not offset)
-            continue
-        # 24:00 has the shape of any other time, and so has the 30th of February.
-        micros, naive, faults = (
-            parsed.fill_null(0).to_numpy() - ahead * MINUTE,
-            not offset,
-            np.zeros(len(text), np.uint8),
-        )
-        odd = parsed.is_null().to_numpy()
-        micros[odd], _, faults[odd] = read_written(text.filter(odd), None)
-        reading.settle(done, micros, naive, faults)
+def _iso(cells: pl.Series) -> tuple[pl.Series, bool]:
+    """As `_epochs`, for the cells that have the shape of the first ISO time among them.
 
-
-def _blank(reading: _Reading) -> None:
-    reading.settle((as_text(reading.cells).fill_null("") == "").to_numpy(), 0, False, Fault.MISSING)
-
-
-def _written(reading: _Reading, order: str | None) -> None:
-    texts = reading.cells.unique()
-    codes = reading.cells.cast(pl.Enum(texts)).to_physical().to_numpy()
-    micros, naive, faults = read_written(texts, order)
-    reading.settle(np.ones(len(codes), bool), micros[codes], naive[codes], faults[codes])
+    Polars is several times faster on a format of fixed width, with the offset as plain text.
+    """
+    text = alike = as_text(cells)
+    if not _ISO.fullmatch(text[0] or ""):
+        alike = text.filter(text.str.contains(f"^{_ISO.pattern}$"))
+    if not len(alike) or not (first := _ISO.fullmatch(alike[0])):
+        return pl.Series(dtype=pl.Int64), False
+    mark, between, seconds, fraction, offset = first.groups("")
+    form = f"%Y{mark}%m{first[0][7]}%d" + f"{between}%H:%M" * bool(between) + ":%S" * bool(seconds)
+    form += {0: "", 4: ".%3f", 7: ".%6f", 10: ".%9f"}.get(len(fraction), "%.f") + offset
+    shape = re.sub("[0-9]", "[0-9]", re.escape(first[0].removesuffix(offset)).replace("\\ ", " "))
+    fits = text.str.contains(f"^{shape}{re.escape(offset)}$")
+    text = text if fits.all() else text.set(~fits, None)
+    micros = text.str.to_datetime(form, time_unit="us", strict=False, cache=False).to_physical()
+    ahead = int(offset[:3]) * 60 + int(offset[0] + offset[-2:]) if len(offset) > 1 else 0
+    return micros - ahead * MINUTE if ahead else micros, not offset

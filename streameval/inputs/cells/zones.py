@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from streameval.inputs.cells.faults import Fault
-from streameval.inputs.cells.tables import Array
+from streameval.model.arrays import Array
 from streameval.model.durations import DAY
 
 

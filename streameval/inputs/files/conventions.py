@@ -9,8 +9,9 @@ from streameval.inputs.cells.dates import DAY_FIRST, INTERVAL_END, MONTH_FIRST, 
 from streameval.inputs.cells.faults import Fault, one_line, quote
 from streameval.inputs.cells.fields import FieldReader
 from streameval.inputs.cells.numbers import COMMA, POINT, decimal_evidence
-from streameval.inputs.cells.tables import Array, Column, Table, as_text, sample
+from streameval.inputs.cells.tables import Column, Table, as_text, sample
 from streameval.inputs.files.sheets import Sheet
+from streameval.model.arrays import Array
 from streameval.model.errors import UserError
 
 _TIMES = ("time", "issued", "target")

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from streameval.inputs.cells.faults import quote
-from streameval.inputs.cells.tables import Array
 from streameval.inputs.files.headers import HEAD, Header, find_header
 from streameval.inputs.files.vocabulary import is_known
+from streameval.model.arrays import Array
 
 # A file that splits evenly at both semicolons and commas has decimal commas, so the comma comes last.
 _DELIMITERS = "\t;|,"
@@ -32,6 +32,7 @@ def read_delimited(data: bytes, wanted: Collection[str]) -> Grid:
     """`data` is UTF-8."""
     head = list(islice(io.BytesIO(data), HEAD))
     split = {mark: [_split(line.decode(), mark) for line in head] for mark in _DELIMITERS}
+    # csv.Sniffer gives up on a file with a title above its table.
     delimiter = max(_DELIMITERS, key=lambda mark: _fit(split[mark]))
     header = find_header(split[delimiter], wanted)
     body = data[sum(map(len, head[: header.start])) :]
@@ -80,7 +81,7 @@ def _schema(width: int) -> pl.Schema:
 
 def _line_by_line(body: bytes, delimiter: str, width: int) -> pl.DataFrame | None:
     """The fast way, which is right if each line makes one row."""
-    # A first line of the full width, since Polars holds the schema against it.
+    # Polars takes the number of columns from the first line, so that must have the spare one.
     spare = delimiter.join(_schema(width)).encode() + b"\n"
     try:
         cells = pl.read_csv(spare + body, separator=delimiter, infer_schema=False, truncate_ragged_lines=True)

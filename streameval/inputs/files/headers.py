@@ -1,22 +1,17 @@
 """Finds the header among the first rows of a text file or a worksheet, past titles and notes."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import polars as pl
+
+from streameval.inputs.cells.dates import are_dates
+from streameval.inputs.cells.numbers import are_numbers
 from streameval.inputs.files.vocabulary import is_known
 
 HEAD = 200  # rows
-
-# Loosely a number, a date or a clock time. `2024 prices` and `DNN 1` are none of them.
-_VALUE = re.compile(
-    r"[-+−(]?(?:[A-Z]{0,2}[$€£¥])?\s?[-+]?[.,]?\d[\d\s.,:/'\u2019TZeE+()€$£–-]*(?:[ap]m|[A-Z]{3,4}\)?)?"
-    r"|.*\d:\d\d.*|.*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/. ,]+\d\d?[-/, ]+\d{2,4}"
-    r"|\d\d?[-/. ]*[a-z]{3,9}[-/. ,]*\d{2,4}",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -30,7 +25,8 @@ class Header:
 def find_header(head: Sequence[Sequence[str]], wanted: Collection[str]) -> Header:
     """`wanted` are names that the user says the header has."""
     rows = [[cell.strip() for cell in row] for row in head]
-    values = [{at for at, cell in enumerate(row) if _VALUE.fullmatch(cell[:80])} for row in rows]
+    data = _data_among({cell for row in rows for cell in row})
+    values = [{at for at, cell in enumerate(row) if cell in data} for row in rows]
     # Rows of data have their values in the same columns, which is what sets them apart from a title.
     patterns = Counter(frozenset(found) for found in reversed(values) if found)
     usual = max(
@@ -39,6 +35,7 @@ def find_header(head: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
     first = next((at for at, found in enumerate(values) if usual and usual <= found), len(rows))
 
     def merit(at: int) -> tuple[int, int, int]:
+        """The best header has the most names that we know, then the most over columns of data, then is last."""
         words = [cell for column, cell in enumerate(rows[at]) if cell and column not in values[at]]
         known = sum(cell in wanted or is_known(cell) for cell in words)
         named = sum(column < len(rows[at]) and rows[at][column] in words for column in usual)
@@ -49,7 +46,7 @@ def find_header(head: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
     def filled(end: int) -> int:
         return sum(any(row) for row in rows[:end])
 
-    if header := _of_yfinance([(at, row) for at, row in enumerate(rows[:first]) if any(row)]):
+    if header := _of_yfinance([(at, row) for at, row in enumerate(rows[:first]) if any(row)], data):
         return header
     at = max(map(merit, range(first)), default=(0, 0, -1))[-1]
     if at >= 0:
@@ -59,14 +56,21 @@ def find_header(head: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
     return Header([str(number + 1) for number in range(width)], filled(start), start)
 
 
-def _of_yfinance(rows: list[tuple[int, list[str]]]) -> Header | None:
+def _data_among(cells: Collection[str]) -> set[str]:
+    """The numbers, dates and times of day."""
+    text = pl.Series(list(cells), dtype=pl.String)
+    others = text.filter(~(are_numbers(text) | text.str.contains(r"\d:\d\d")))
+    return set(cells) - set(others.filter(~are_dates(others)))
+
+
+def _of_yfinance(rows: list[tuple[int, list[str]]], data: set[str]) -> Header | None:
     """A row of `Price, Close, ...` and one of `Ticker, AAPL, ...`, and then the time's name alone."""
     for above, ((_, one), (at, other)) in enumerate(pairwise(rows)):
         levels = {one[0].lower(): one, other[0].lower(): other}
         if levels.keys() == {"price", "ticker"}:
             time = "Date"
             for third, row in rows[above + 2 : above + 3]:
-                if not _VALUE.fullmatch(row[0]):
+                if row[0] not in data:
                     at, time = third, row[0]
             return Header([time, *levels["price"][1:]], above, at + 1, levels["ticker"])
     return None

@@ -198,7 +198,7 @@ class Layout:
             self._find_clock("forecast", "issued")
         if "value" not in fields and self._take("forecast", "values", *self._usual("values")):
             self._need("forecast", "step", *self._usual("step"))
-        # To some, the target is the price to be forecast.
+        # In machine learning, a column named `target` holds the actual price, not a time.
         ranks = [
             [
                 name

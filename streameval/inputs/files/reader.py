@@ -32,7 +32,7 @@ def read_inputs(
     if file is not None and (
         innermost(_wanted(settings, "price")) or innermost(_wanted(settings, "forecast"))
     ):
-        file, prices, forecasts = None, file, file  # each kind has rows of its own
+        file, prices, forecasts = None, file, file  # prices and forecasts lie in different arrays
     given: dict[tuple[Kind, ...], Source | None] = {
         ("price", "forecast"): file,
         ("price",): prices,

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from streameval.inputs.cells.faults import listed, quote
-from streameval.inputs.cells.tables import Column, Table, as_text, distinct, runs
+from streameval.inputs.cells.tables import Column, Table, as_text, distinct, flattened
 from streameval.inputs.files.layout import Layout
 from streameval.inputs.files.sheets import Sheet
 from streameval.inputs.files.vocabulary import is_measure, words
@@ -36,7 +36,8 @@ def records_table(sheet: Sheet, layout: Layout, kind: Kind, settings: Settings) 
         **{date: _joined(kept.columns[date], kept.columns[clock]) for date, clock in layout.clocks.items()}
     )
     if kind == "price" and "forecast" in layout.fields:
-        # These tell which rows run in order, for the hour that a clock change repeats.
+        # A price is repeated for each model and issue time. To settle the hour that a clock change repeats,
+        # those columns must come along, as times run in order only within each.
         return kept.select(
             {field: name for field, name in layout.fields["forecast"].items() if field in ("model", "issued")}
             | fields
@@ -87,10 +88,9 @@ def _exploded(table: Table) -> Table:
         paths = paths.arr.to_list()
     elif not isinstance(paths.dtype, pl.List):
         paths = as_text(paths).str.extract(r"^\s*\[(.*)\]\s*$").str.split(",")
-    lengths = paths.list.len().fill_null(0).to_numpy().astype(np.int64)
-    row, place = runs(np.maximum(lengths, 1))
+    row, place = flattened(paths.list.len().fill_null(0).to_numpy().astype(np.int64))
     values = Column(column.name, paths.explode(empty_as_null=True, keep_nulls=True))
-    return replace(table.take(row), place=np.where(lengths[row] > 0, place, -1)).adding(values=values)
+    return replace(table.take(row), place=place).adding(values=values)
 
 
 def _check_rows_are_told_apart(table: Table, layout: Layout, kind: Kind) -> None:

@@ -15,10 +15,11 @@ import numpy as np
 import polars as pl
 
 from streameval.inputs.cells.faults import one_line
-from streameval.inputs.cells.tables import Array, Column, Table
+from streameval.inputs.cells.tables import Column, Table
 from streameval.inputs.files.delimited import Grid, read_delimited
 from streameval.inputs.files.json_files import Broken, read_json
 from streameval.inputs.files.workbooks import SUFFIXES, read_workbook
+from streameval.model.arrays import Array
 from streameval.model.errors import UserError
 from streameval.model.paths import steps
 

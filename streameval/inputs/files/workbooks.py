@@ -30,7 +30,7 @@ def read_workbook(data: bytes, sheet: str | None, wanted: Collection[str]) -> Gr
         numbers = book.load_sheet(filled[0], header_row=None, skip_rows=0, dtypes="float").to_polars()
     except fastexcel.FastExcelError as error:
         raise UserError(f"it cannot be read as a workbook ({one_line(str(error).splitlines()[0])})") from None
-    # As text, a number is rounded to nine decimals.
+    # fastexcel rounds a number to nine decimals when it makes text of it, so those come from a second reading.
     cells = pl.select(
         pl.when(written.cast(pl.Float64, strict=False) != exact)
         .then(exact.cast(pl.String))
