@@ -10,8 +10,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from streameval.inputs.cells import dates, times
-from streameval.inputs.files import delimited, json_files
+from streameval.inputs.files import json_files
 from streameval.model.errors import UserError
 from tests.inputs.reading import HOUR, MINUTE, at, forecasts, prices, read, refused
 
@@ -94,10 +93,24 @@ def test_a_form_reads_as_its_clean_twin(form):
     assert_clean(read(saved(FORMS[form])))
 
 
-def test_a_clean_file_stays_on_the_fast_path(monkeypatch):
-    for module, slow in ((delimited, "_rows"), (times, "read_written"), (dates, "read_written")):
-        monkeypatch.delattr(module, slow)
-    assert_clean(read(saved(table())))
+@pytest.mark.parametrize("pad", ["", " "], ids=["as ISO has it", "padded"])
+def test_a_column_may_write_each_time_in_its_own_way(pad):
+    written = [
+        f"2024-03-12{between}12:00{seconds}{offset}"
+        for between in "T "
+        for seconds in ("", ":07", ":07.5", ":07.125", ":07.000125")
+        for offset in ("Z", "+01:00", "-0330")
+    ]
+    batch = read(prices=saved("time,price\n" + "".join(f"{pad}{time},1\n" for time in written)))
+    assert batch.prices["time"].to_list() == list(map(at, written))
+
+
+@pytest.mark.parametrize(
+    "date",
+    ["13 Sept 2024", "13-SEP-24", "13Sep2024", "Friday 13th September 2024", "Sep. 13 24", "2024-Sep-13"],
+)
+def test_names_of_months(date):
+    assert prices(read(prices=saved(f"time,price\n{date},1\n"))) == [("default", at("2024-09-13"), 1)]
 
 
 def test_no_header():
