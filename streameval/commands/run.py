@@ -17,8 +17,6 @@ from streameval.store.folder import StateFolder
 
 log = logging.getLogger(__name__)
 
-_LAST_REQUEST_SECONDS = 1
-
 
 def run_daemon(settings: Settings) -> int:
     """Serve until SIGTERM or Ctrl-C, and give the exit status."""
@@ -59,8 +57,9 @@ async def serve(
 
 def _bind(address: str) -> socket.socket:
     host, port = listen_address(address)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
     except OSError as error:
         raise UserError(f"--listen {address}: {str(error.strerror).partition(' (while')[0]}") from None
 
@@ -74,12 +73,11 @@ async def _score_and_serve(
     started: Callable[[str], None] | None,
 ) -> None:
     # Late, so that the receiver connects and takes messages while Polars and aiohttp load.
-    from aiohttp import web
-
     from streameval.daemon.metrics import Health
     from streameval.daemon.monitor import Monitor
     from streameval.daemon.worker import Worker
     from streameval.web.http import application
+    from streameval.web.server import Server
 
     loop, loaded = asyncio.get_running_loop(), asyncio.Event()
     worker = Worker(settings, folder, supervisor.first_segment, supervisor.received)
@@ -88,9 +86,6 @@ async def _score_and_serve(
     health = Health(settings, folder, supervisor)
     check_host = ipaddress.ip_address(host).is_loopback or bool(settings.allowed_hosts)
     app = application(monitor, worker, health, loaded, check_host=check_host)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_LAST_REQUEST_SECONDS)
-    await runner.setup()
-    await web.SockSite(runner, listener).start()
     page = url("http", host, port)
     log.info("serving the page, /metrics and /api/scores at %s with the state in %s", page, folder.path)
 
@@ -106,7 +101,12 @@ async def _score_and_serve(
     )
     waits = [
         asyncio.create_task(each)
-        for each in (supervisor.watch(worker.poke), announce_and_wait(), stop.wait())
+        for each in (
+            Server(app).serve(listener),
+            supervisor.watch(worker.poke),
+            announce_and_wait(),
+            stop.wait(),
+        )
     ]
     try:
         done, _ = await asyncio.wait([scoring, *waits], return_when=asyncio.FIRST_COMPLETED)
@@ -114,7 +114,7 @@ async def _score_and_serve(
         for task in waits:
             task.cancel()
         await asyncio.wait(waits)
-        await asyncio.gather(supervisor.stop(), runner.cleanup())
+        await supervisor.stop()
         worker.stop()
         await scoring
     for task in done:
