@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 from river.drift import ADWIN, PageHinkley
 
-from benchmarks.alarm_market import FAULTS, STEP, hard_markets, simulate
 from benchmarks.harness import print_table
 from streameval.engine.alarm.score import SCORE_FIELDS, score_pairs
 from streameval.engine.alarm.sums import UNIT, blank_state
+from tests.engine.alarm_market import FAULTS, STEP, hard_markets, simulate
 
 HORIZONS = (1, 10)
 PAST, PATIENCE = 3000, 1000  # pairs before a fault, and after it

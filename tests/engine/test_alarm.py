@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from benchmarks.alarm_market import FAULTS, STEP, hard_markets, simulate
 from streameval.engine.alarm.detector import Alarm
+from tests.engine.alarm_market import FAULTS, STEP, hard_markets, simulate
 
 PAST = 3000
 LONGEST_MEDIAN_DELAYS = {

@@ -1,7 +1,7 @@
 from polars.testing import assert_frame_equal
 
-from benchmarks.alarm_market import STEP, simulate
 from tests import feeding
+from tests.engine.alarm_market import STEP, simulate
 
 START = 1_799_000_000_000_000
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.alarm_real import CASES, delays, scored_engine, watched_series
+from tests.engine.alarm_real import CASES, delays, scored_engine, watched_series
 from tests.needs import shared_data
 
 

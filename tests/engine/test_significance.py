@@ -6,8 +6,8 @@ from scipy.stats import t as student
 from statsmodels.api import OLS
 from statsmodels.tsa.stattools import diebold_mariano_test
 
-from benchmarks.alarm_market import simulate
 from streameval.engine.figures.significance import KEYS, significance
+from tests.engine.alarm_market import simulate
 
 
 def by_series(market):
