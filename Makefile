@@ -2,7 +2,7 @@
 PYTHON ?= python3
 UV := .uv/bin/uv
 RUN := $(UV) run --locked --python $(PYTHON)
-PYTEST := $(RUN) --extra demo pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+PYTEST := $(RUN) --extra demo pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-all lint bench
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+_port_holders = []
 
 
 def missing(reason):
@@ -26,9 +27,13 @@ def shared_data(name=""):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that nothing listens on, and that the system will give to nobody else while the tests run.
+
+    A connection that was once accepted there keeps it taken, but for a server that asks for it by number.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        _port_holders.append(listener.accept()[0])
+        return listener.getsockname()[1]
 
 
 def eventually(check, what, seconds=90):

@@ -1,5 +1,13 @@
 """A seeded recording to replay, and the check that workers fed with it agree with `score`."""
 
+import asyncio
+import contextlib
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from unittest import mock
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +15,7 @@ import streameval
 from streameval.commands.replay import replay
 from streameval.inputs.records import Batch
 from streameval.model.durations import SECOND
+from streameval.mqtt.broker import Client
 from streameval.settings import from_keywords
 from tests.compare import assert_same_scores
 from tests.daemon.feeds import START, WINDOWS
@@ -42,6 +51,27 @@ def between(batch, first_second, end_second):
 
 def publish(batch, speed=None, **settings):
     replay(from_keywords("replay", **settings), batch, speed)
+
+
+@contextlib.contextmanager
+def playing(batch, **settings):
+    """Publish in the background. The last prices wait for the end of the block, however slow that is."""
+    end, may_finish, send = batch.prices["time"].max() / SECOND, threading.Event(), Client.publish
+
+    async def held(client, topic, payload, **options):
+        time = json.loads(payload)[-1].get("time")
+        while time and datetime.fromisoformat(time).timestamp() == end and not may_finish.is_set():  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        await send(client, topic, payload, **options)
+
+    with mock.patch.object(Client, "publish", held), ThreadPoolExecutor() as background:
+        played = background.submit(publish, batch, **settings)
+        try:
+            yield
+            assert not played.done(), played.exception()
+        finally:
+            may_finish.set()
+        played.result()
 
 
 def assert_scored_together(workers, batch):

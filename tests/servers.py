@@ -151,7 +151,7 @@ class Daemon(Process):
         self.state = Path(folder) / "state"
         self.env = env or {}
         self.ready = ready
-        self.port = 0
+        self.port = free_port()
 
     def command(self):
         streameval = Path(sys.executable).with_name("streameval")

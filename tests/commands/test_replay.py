@@ -3,7 +3,6 @@ import re
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -19,7 +18,7 @@ from streameval.model.frames import FORECASTS, MAX_TIME, MIN_TIME, PRICES
 from streameval.model.mqtt_message import Message
 from streameval.settings import from_keywords
 from tests.needs import free_port
-from tests.recordings import assert_scored_together, publish, recording
+from tests.recordings import assert_scored_together, playing, publish, recording
 from tests.servers import Daemon, Mosquitto
 
 
@@ -115,14 +114,10 @@ def test_it_carries_on_after_a_restart_of_the_broker(tmp_path):
     with (
         Mosquitto(tmp_path, "persistence true") as broker,
         Daemon(tmp_path, "--broker", broker.url) as daemon,
-        ThreadPoolExecutor() as background,
     ):
-        playing = background.submit(publish, batch, speed=100, broker=broker.url)
-        daemon.until(lambda: daemon.scrape().value("records_total"), "the first records")
-        broker.stop()
-        assert not playing.done()
-        broker.start()
-        playing.result()
+        with playing(batch, speed=100, broker=broker.url):
+            daemon.until(lambda: daemon.scrape().value("records_total"), "the first records")
+            broker.stop(), broker.start()
         assert_scored_together([daemon], batch)
 
 

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from tests.daemon.doomed import STEPS, Doomed
 from tests.daemon.feeds import assert_scored, market
 from tests.servers import Daemon
 
@@ -29,23 +30,6 @@ def daemon(tmp_path, mosquitto):
         yield daemon
 
 
-def kill_during_a_snapshot(daemon):
-    draft = daemon.state / "snapshots" / "partial"
-    process = psutil.Process(daemon.process.pid)
-    deadline, leftover = time.monotonic() + 2, draft.exists()
-    while time.monotonic() < deadline:
-        if not draft.exists():
-            leftover = False
-        elif not leftover:
-            process.suspend()
-            if draft.exists():
-                daemon.kill()
-                return True
-            process.resume()
-    daemon.kill()
-    return False
-
-
 def test_twenty_kills_under_load_lose_nothing(tmp_path, mosquitto):
     feed, chance, kills = market(10_000), random.Random(2), 20
     share = len(feed) // kills
@@ -58,24 +42,30 @@ def test_twenty_kills_under_load_lose_nothing(tmp_path, mosquitto):
             time.sleep(0.02 * (count % 100 == 0))
             yield message
 
-    with Daemon(tmp_path, *flags) as daemon, ThreadPoolExecutor(1) as publisher:
+    with Doomed(tmp_path, *flags) as daemon, ThreadPoolExecutor(1) as publisher:
         for kill in range(kills):
-            load = publisher.submit(mosquitto.publish, paced(feed[kill * share : (kill + 1) * share]))
+            *messages, last = feed[kill * share : (kill + 1) * share]
+            load = publisher.submit(mosquitto.publish, paced(messages))
             time.sleep(chance.uniform(0.02, 0.3))
             if kill % 2:
-                during_snapshots += kill_during_a_snapshot(daemon)
+                daemon.die_at(chance.choice(list(STEPS)))
+                # However far the load has come, this message calls for one more snapshot.
+                ending = publisher.submit(mosquitto.publish, [last])
+                assert daemon.process.wait(90) == -signal.SIGKILL
+                during_snapshots += (daemon.state / "snapshots" / "partial").exists()
             else:
                 # Both at once, as the kernel's killer or a container's end does it.
                 for receiver in psutil.Process(daemon.process.pid).children() if kill % 4 else ():
                     receiver.kill()
                 daemon.kill()
+                ending = publisher.submit(mosquitto.publish, [last])
             daemon.start()
-            load.result()
+            load.result(), ending.result()
         assert_scored(daemon, feed)
         scrape = daemon.scrape()
     assert scrape.value("records_total") - scrape.value("replaced_total") == len(feed)
     assert (scrape.value("refused_total"), scrape.value("damaged_files")) == (None, 0)
-    assert during_snapshots >= 3
+    assert during_snapshots == kills // 2
 
 
 def test_a_torn_tail_loses_nothing(daemon, mosquitto):

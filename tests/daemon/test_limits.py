@@ -152,7 +152,7 @@ def test_prices_from_the_future_are_held_over_a_crash_and_empty_no_window(start,
 
 @pytest.mark.slow
 def test_a_silent_symbol_retires_while_a_live_one_stays(start, mosquitto):
-    with start("--retire-after", "3s") as daemon:
+    with start("--retire-after", "10s") as daemon:
         mosquitto.publish(FEED)
         daemon.settled(len(FEED))
 

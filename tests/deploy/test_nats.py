@@ -3,7 +3,6 @@
 import asyncio
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import aiomqtt
@@ -14,7 +13,7 @@ from streameval.mqtt import broker
 from streameval.settings import from_keywords
 from streameval.settings.definition import flag
 from tests.nats import Cluster
-from tests.recordings import assert_scored_together, between, publish, recording
+from tests.recordings import assert_scored_together, between, playing, publish, recording
 from tests.servers import Daemon
 
 pytestmark = pytest.mark.slow
@@ -73,21 +72,19 @@ def accepted(worker):
 
 def test_a_node_and_a_worker_are_killed_under_load_and_nothing_is_lost(tmp_path):
     batch = recording(SYMBOLS, 600)
-    with Cluster(tmp_path) as cluster, ThreadPoolExecutor() as background:
+    with Cluster(tmp_path) as cluster:
         # The worst node to lose: it leads the queue, and every client is connected to it.
         workers = cluster.workers(2)
         doomed = next(n for n in cluster.nodes if n.name == cluster.nodes[0].queue()["cluster"]["leader"])
         for worker in workers:
             worker.stop()
         workers = cluster.workers(2, first=doomed)
-        playing = background.submit(publish, batch, speed=100, **cluster.login("publisher", first=doomed))
 
-        workers[0].until(lambda: accepted(workers[0]) > 500, "load")
-        doomed.kill()
-        workers[1].kill()
-        assert not playing.done()
-        workers[1].start()
-        playing.result()
+        with playing(batch, speed=100, **cluster.login("publisher", first=doomed)):
+            workers[0].until(lambda: accepted(workers[0]) > 500, "load")
+            doomed.kill()
+            workers[1].kill()
+            workers[1].start()
 
         assert_scored_together(workers, batch)
         assert workers[0].scrape().value("broker_reconnects_total") >= 1
@@ -96,23 +93,23 @@ def test_a_node_and_a_worker_are_killed_under_load_and_nothing_is_lost(tmp_path)
 
 def test_two_shards_become_three_while_the_feed_runs(tmp_path):
     batch = recording(SYMBOLS, 600)
-    with Cluster(tmp_path) as cluster, ThreadPoolExecutor() as background:
+    with Cluster(tmp_path) as cluster:
         login = cluster.login("publisher")
         old = cluster.workers(2)
         publish(between(batch, 0, 200), **login)
 
         new = cluster.workers(3)
         assert [worker.stop() for worker in new] == [0] * 3
-        playing = background.submit(publish, between(batch, 200, 500), speed=50, **login)
-        old[0].until(lambda: sum(map(accepted, old)) > 3 * len(SYMBOLS) * 220, "load")
-        cluster.remap(3)
-        assert not playing.done()
-        cluster.wait_until_delivered(2)
-        assert [worker.stop() for worker in old] == [0] * 2
-        folders = (",".join(str(worker.state) for worker in workers) for workers in (old, new))
-        streameval = Path(sys.executable).with_name("streameval")
-        subprocess.run([streameval, "reshard", "--from", next(folders), "--to", next(folders)], check=True)
-        playing.result()
+        with playing(between(batch, 200, 500), speed=50, **login):
+            old[0].until(lambda: sum(map(accepted, old)) > 3 * len(SYMBOLS) * 220, "load")
+            cluster.remap(3)
+            cluster.wait_until_delivered(2)
+            assert [worker.stop() for worker in old] == [0] * 2
+            folders = (",".join(str(worker.state) for worker in workers) for workers in (old, new))
+            streameval = Path(sys.executable).with_name("streameval")
+            subprocess.run(
+                [streameval, "reshard", "--from", next(folders), "--to", next(folders)], check=True
+            )
         for worker in new:
             worker.start()
         publish(between(batch, 500, 600), **login)

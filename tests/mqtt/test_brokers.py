@@ -301,10 +301,10 @@ def test_the_next_node_is_tried_when_one_is_down(secured):
     assert connect(secured, broker=nodes, username="desk", password="hunter2") == secured.port
 
 
-async def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(monkeypatch):
+@pytest.mark.slow
+async def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1():
     from amqtt.broker import Broker
 
-    monkeypatch.setattr(connection, "_LOGIN_SECONDS", 2)
     address = f"127.0.0.1:{free_port()}"
     plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
     broker = Broker({"listeners": {"default": {"type": "tcp", "bind": address}}, "plugins": plugins})
