@@ -135,6 +135,7 @@ def test_a_record_that_fits_no_message_is_an_error():
         stretches(recording(["A"], 1), max_message_size=50)
 
 
+@pytest.mark.slow
 def test_the_command_names_lead_and_an_absent_broker_in_one_line_each(tmp_path, mosquitto):
     wide = tmp_path / "wide.csv"
     wide.write_text("time,price,arima\n2024-01-01T00:00Z,1,2\n2024-01-01T01:00Z,2,3\n")

@@ -66,6 +66,7 @@ def contents(paths):
 
 
 @pytest.mark.parametrize(("before", "after"), [(2, 3), (3, 1), (1, 16)])
+@pytest.mark.slow
 def test_the_new_workers_carry_on_exactly_where_the_old_ones_stopped(tmp_path, before, after):
     messages = list(feed(1000, bad_from=800))
     messages.insert(0, ("prices/A", {"symbol": "A", "time": wall_clock() + 86_400 * 10**6, "price": 1}))

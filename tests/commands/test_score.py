@@ -57,6 +57,7 @@ def market(tmp_path):
     ],
     ids=["aemo", "aemo-average", "ibm"],
 )
+@pytest.mark.slow
 def test_real_markets(expected, arguments):
     done = score(f"{arguments} --format json", shared_data())
     assert done.returncode == 0, done.stderr

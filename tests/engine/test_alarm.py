@@ -47,6 +47,7 @@ def test_a_fault_is_found_quickly(fault, horizon):
 
 
 @pytest.mark.parametrize("horizon", [1, 10])
+@pytest.mark.slow
 def test_false_alarms_follow_the_setting(horizon):
     market = simulate(2002, 200, 20_000, horizon)
     for setting in (0.1, 1, 10):
