@@ -76,7 +76,7 @@ def unmergeable_share():
     engine = feeding.engine()
     engine.ingest(*markets.desk(symbols=5, minutes=4100).frames())
     state = engine._state
-    windows = np.arange(len(state.series)), state.pairs.start, state.pairs.length
+    windows = np.arange(len(state.names.series)), state.pairs.stored.start, state.pairs.stored.length
     whole = harness.median_seconds(lambda: scoreboard.measure_figures(state, *windows), 15)
     with mock.patch.object(scoreboard, "_AGGREGATES", {"median_ae": FIGURES["median_ae"].expression}):
         return harness.median_seconds(lambda: scoreboard.measure_figures(state, *windows), 15) / whole

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import polars as pl
 
+from streameval.engine.columns.register import Tables
 from streameval.engine.rules import Rules
-from streameval.engine.storage import Tables, merge_tables, without
+from streameval.engine.storage import merge_tables, without
 from streameval.model.errors import UserError
 from streameval.model.shards import Shard, partition
 from streameval.settings.definition import flag

@@ -137,7 +137,7 @@ class Scorer:
     def _export_routes(self) -> pl.DataFrame:
         return self._routes.export(self.engine.results().symbols["symbol"])
 
-    def _export(self) -> snapshots.Tables:
+    def _export(self) -> snapshots.NamedTables:
         yield "routes", self._export_routes()
         yield from self.engine.export()
 

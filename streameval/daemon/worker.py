@@ -119,9 +119,12 @@ class Worker:
                 if not self._replaying:
                     self._save()
                 return
+            if not drained:
+                self._pause(earliest=now, latest=now)
+                continue
             # Resting lets a batch gather, where a steady trickle would keep a core busy with single messages.
             rested = max(began + _SHORTEST_TURN_SECONDS, now + min((now - began) / 4, _LONGEST_REST_SECONDS))
-            self._pause(*((rested, self._next_duty()) if drained else (now, now)))
+            self._pause(earliest=rested, latest=self._next_duty())
 
     def _turn(self) -> bool:
         """Take one chunk of the journal, and do what is due. True if there is no more to read."""
@@ -171,13 +174,11 @@ class Worker:
         if self._unshown:
             self._latency = self._latency.add((wall_clock() - np.concatenate(self._unshown)) / SECOND)
             self._unshown = []
-        refusals = RefusalLog()
-        vars(refusals).update({name: part.copy() for name, part in vars(scorer.refusals).items()})
         self.rates.note(now, scorer.messages, sum(results.account.accepted.values()))
         self.view = View(
             results,
             text,
-            refusals,
+            scorer.refusals.copy(),
             scorer.filtered,
             scorer.messages,
             scorer.messages - self._earlier,

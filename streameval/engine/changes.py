@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from streameval.engine import storage
+from streameval.engine.columns.register import Tables
 from streameval.engine.pairing.horizons import Horizons
 from streameval.engine.rules import Rules
-from streameval.engine.storage import Tables
 from streameval.model.arrays import NEVER
 
 
@@ -15,7 +15,7 @@ def adapt(tables: Tables, old: Rules, new: Rules) -> dict[str, pl.DataFrame]:
     dropped = np.setdiff1d(Horizons(old.horizons).lead, Horizons(new.horizons).lead)
     adapted = storage.without(tables, pl.DataFrame({"horizon": dropped}))
     if new.benchmark != old.benchmark:
-        adapted["pairs.benchmark"] = adapted["pairs.base"].select(benchmark=pl.repeat(np.nan, pl.len()))
+        adapted.pop("pairs.benchmark", None)
     # A longer average needs prices from further back, so less of the past can be scored again.
     floor = pl.max_horizontal("floor", pl.min_horizontal(pl.col("known_from") + (new.average or 0), "clock"))
     adapted["symbols"] = adapted["symbols"].with_columns(

@@ -41,7 +41,7 @@ class Results:
     # symbol, clock, price_interval (the usual time between prices), pending, matched, unmatched, held
     symbols: pl.DataFrame
     # symbol, model, last_issued, silence (how many usual gaps between issues the prices have run on since)
-    feeds: pl.DataFrame
+    streams: pl.DataFrame
     # model, accepted, backdated
     models: pl.DataFrame
     account: Account

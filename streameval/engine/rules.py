@@ -1,7 +1,10 @@
 """The settings that the engine follows."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
+
+from streameval.model.windows import Window
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,10 @@ class Rules:
     @classmethod
     def of(cls, settings: object) -> Self:
         return cls(**{field.name: getattr(settings, field.name) for field in fields(cls)})
+
+    @cached_property
+    def parsed_windows(self) -> tuple[Window, ...]:
+        return tuple(map(Window.parse, self.windows))
 
     @property
     def lookback(self) -> int:

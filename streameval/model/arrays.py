@@ -1,4 +1,4 @@
-"""Whole-array operations on rows that belong to many owners (symbols, feeds or series) at once."""
+"""Whole-array operations on rows that belong to many owners (symbols, streams or series) at once."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -61,6 +61,11 @@ def _ascending(keys: list[Array]) -> bool:
             return False
         tied = tied & (key[1:] == key[:-1])
     return True
+
+
+def known_issue(issued: Ints, target: Ints) -> Ints:
+    """Issue times for measuring overlap. A forecast with none is taken to overlap nothing: its lead is 0."""
+    return np.where(issued == NO_ISSUE, target, issued)
 
 
 def run_starts(*keys: Array) -> Mask:

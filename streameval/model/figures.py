@@ -17,8 +17,9 @@ class Figure:
     title: str
     unit: Literal["count", "share", "price", "number", "seconds"]
     help: str
-    expression: pl.Expr | None  # None for the turning points, which need a search and not an aggregate
+    expression: pl.Expr | None  # None where an aggregate will not do, as for the turning points
     rests_on: str | None = None  # the count behind a share
+    on_request: bool = False  # it belongs to the test against luck, which is too dear for every refresh
 
     @property
     def metric(self) -> str:
@@ -103,7 +104,7 @@ _TABLE = (
         "Overlap",
         "number",
         "How many pairs count as one independent observation, since their leads cover the same time.",
-        pl.len() / (pl.col("gap") / pl.col("lead")).clip(upper_bound=1).fill_null(1).sum(),
+        pl.len() / pl.col("news").sum(),
     ),
     Figure("mae", "MAE", "price", "Mean absolute error, in the price's unit.", error.abs().mean()),
     Figure("mse", "MSE", "number", "Mean squared error.", (error * error).mean()),
@@ -190,7 +191,25 @@ _TABLE = (
         "How many pairs after the actual the forecast turns. Below zero, it turns early.",
         None,
     ),
+    Figure(
+        "relative_mae_low",
+        "Low",
+        "number",
+        "The lower end of relative MAE's 95% interval.",
+        None,
+        on_request=True,
+    ),
+    Figure("relative_mae_high", "High", "number", "The upper end of that interval.", None, on_request=True),
+    Figure(
+        "dm_p_value",
+        "p-value",
+        "number",
+        "How often luck alone would put the MAE this far from the benchmark's.",
+        None,
+        on_request=True,
+    ),
 )
 
-FIGURES = {figure.key: figure for figure in _TABLE}
+FIGURES = {figure.key: figure for figure in _TABLE if not figure.on_request}
+SIGNIFICANCE = {figure.key: figure for figure in _TABLE if figure.on_request}
 LEADING = ("ds", "benchmark_ds", "order_free_ds", "rmse", "mape", "hit_rate", "relative_mae")

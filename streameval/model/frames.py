@@ -8,9 +8,10 @@ no issue time. Names may be an Enum instead of a String, which is faster.
 import polars as pl
 
 PRICES = pl.Schema({"symbol": pl.String, "time": pl.Int64, "price": pl.Float64})
-FORECASTS = pl.Schema(
-    {"symbol": pl.String, "model": pl.String, "issued": pl.Int64, "target": pl.Int64, "value": pl.Float64}
-)
+# What a forecast says. The engine carries these columns from the frame to the pair without looking at them.
+PAYLOAD = pl.Schema({"value": pl.Float64})
+FORECASTS = pl.Schema({"symbol": pl.String, "model": pl.String, "issued": pl.Int64, "target": pl.Int64})
+FORECASTS.update(PAYLOAD)
 # A live feed adds these to both frames. `arrival` never decreases.
 LIVE = pl.Schema({"arrival": pl.Int64, "retained": pl.Boolean, "topic": pl.String})
 

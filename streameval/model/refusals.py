@@ -44,6 +44,11 @@ class RefusalLog:
             self.examples[refusal.kind, refusal.reason] = refusal
             self.latest.append(refusal)
 
+    def copy(self) -> "RefusalLog":
+        twin = RefusalLog()
+        twin.counts, twin.examples, twin.latest = self.counts.copy(), self.examples.copy(), self.latest.copy()
+        return twin
+
     def totals(self) -> tuple[Refusal, ...]:
         """An example of each reason with the count of them all, the commonest first."""
         return tuple(replace(self.examples[key], count=count) for key, count in self.counts.most_common())

@@ -46,7 +46,7 @@ _OF_SYMBOLS = (
     ),
     _metric("held_prices", "held", "Prices stamped in the future, held until their time comes."),
 )
-_OF_FEEDS = (
+_OF_STREAMS = (
     _metric("last_forecast_timestamp_seconds", "last_issued", "The issue time of the newest forecast."),
     _metric(
         "forecast_silence_ratio",
@@ -133,7 +133,7 @@ class Renderer:
             _Family(lambda results: results.scores, ROW_KEY, of_figures),
             _Family(lambda results: results.alarms.cast({"degraded": pl.Int8}), SERIES_KEY, _OF_ALARMS),
             _Family(lambda results: results.symbols, ["symbol"], _OF_SYMBOLS),
-            _Family(lambda results: results.feeds, ["symbol", "model"], _OF_FEEDS),
+            _Family(lambda results: results.streams, ["symbol", "model"], _OF_STREAMS),
             _Family(lambda results: results.models, ["model"], _OF_MODELS),
             _Family(_kinds, ["kind"], _OF_KINDS),
             _Family(lambda results: pl.DataFrame({"rows": results.account.rows}), [], _OF_ALL),

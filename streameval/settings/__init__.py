@@ -39,13 +39,24 @@ DEFINITIONS: dict[str, Definition] = {
 Given = tuple[str, str, object]  # a setting's name, how to refer to it in an error, and its raw value
 
 
+# The groups in the order of `--help`, each with its heading.
+_GROUPS: list[tuple[Any, str]] = [
+    (BrokerSettings, "Broker"),
+    (DaemonSettings, "Daemon"),
+    (InputSettings, "Messages and files"),
+    (FileSettings, "Files"),
+    (ScoringSettings, "Scoring"),
+    (InputLimits, "Limits"),
+    (EngineLimits, "Limits"),
+]
+
+
 def headed(command: str) -> Iterator[tuple[str, str]]:
     """The heading and name of each setting that a command takes."""
-    group: Any
-    for group in Settings.__bases__:
+    for group, heading in _GROUPS:
         for field in dataclasses.fields(group):
             if command in (DEFINITIONS[field.name].commands or group.commands):
-                yield group.__doc__, field.name
+                yield heading, field.name
 
 
 def from_command_line(command: str, flags: Mapping[str, object], config: Path | None) -> Settings:

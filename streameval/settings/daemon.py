@@ -54,8 +54,6 @@ def _figures(text: str) -> tuple[str, ...] | None:
 
 @dataclass(frozen=True, kw_only=True)
 class BrokerSettings:
-    """Broker"""
-
     commands = (RUN, REPLAY)
 
     broker: str = setting(
@@ -115,8 +113,6 @@ class BrokerSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class DaemonSettings:
-    """Daemon"""
-
     commands = (RUN, DEMO)
 
     listen: str = setting(

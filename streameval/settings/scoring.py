@@ -39,8 +39,6 @@ def _false_alarms(text: str) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class ScoringSettings:
-    """Scoring"""
-
     commands = (RUN, DEMO, SCORE)
 
     windows: tuple[str, ...] = setting(
@@ -104,8 +102,6 @@ class ScoringSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class EngineLimits:
-    """Limits"""
-
     commands = (RUN, DEMO, SCORE)
 
     max_ahead: int = setting(

@@ -18,7 +18,7 @@ from streameval.model.shards import Shard
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 # The receiver of a daemon that was killed holds the lock for a moment longer.
 _LOCK_WAIT_SECONDS = 5
 
@@ -70,6 +70,9 @@ class StateFolder:
                 folder._wait_for_lock()
                 for part in (folder.journal, folder.snapshots, folder.damaged):
                     part.mkdir(mode=0o700, exist_ok=True)
+                # Before anything new is written, so that an older streameval leaves the folder alone.
+                if identity := folder.identity():
+                    folder.remember(msgspec.structs.replace(identity, format=FORMAT))
             yield folder
 
     @property

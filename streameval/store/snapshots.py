@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,14 +16,15 @@ from isal.isal_zlib import crc32
 
 from streameval.model.refusals import Refusal
 from streameval.store import journal
-from streameval.store.folder import StateFolder, as_json, create_private, sync
+from streameval.store.folder import FORMAT, StateFolder, as_json, create_private, sync
 from streameval.store.journal import Position
+from streameval.store.migrations import Readers, migrate
 from streameval.store.recorded import Recorded
 
 if TYPE_CHECKING:
     import polars as pl
 
-Tables = Iterable[tuple[str, "pl.DataFrame"]]
+NamedTables = Iterable[tuple[str, "pl.DataFrame"]]
 
 _NAME = re.compile(r"([0-9]+)-([0-9]+)")  # a serial number, and the journal's segment
 _MANIFEST, _CHECKSUMS = "manifest.json", "checksums.json"
@@ -42,26 +44,33 @@ class Manifest:
     settings: Recorded
     position: Position = field(default_factory=Position)
     totals: Totals = Totals()
+    format: int = FORMAT
 
 
 class Snapshot(Mapping[str, "pl.DataFrame"]):
     """Its tables, each read when it is asked for, so that restoring needs little memory beside the state."""
 
     def __init__(self, path: Path) -> None:
-        self.manifest = msgspec.json.decode((path / _MANIFEST).read_bytes(), type=Manifest)
-        self._files = {file.stem: file for file in sorted(path.glob("*.arrow"))}
+        written = msgspec.json.decode((path / _MANIFEST).read_bytes())
+        self.manifest = msgspec.convert({"format": 1} | written, Manifest)  # format 1 did not name itself
+        stored: Readers = {file.stem: partial(_read_table, file) for file in sorted(path.glob("*.arrow"))}
+        self._readers = migrate(stored, self.manifest.format)
 
     def __getitem__(self, name: str) -> "pl.DataFrame":
-        import polars as pl  # late: the receiver is started, with `next_segment`, before Polars has loaded
-
-        with self._files[name].open("rb") as file:
-            return pl.read_ipc(file)
+        return self._readers[name]()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._files)
+        return iter(self._readers)
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self._readers)
+
+
+def _read_table(path: Path) -> "pl.DataFrame":
+    import polars as pl  # late: the receiver is started, with `next_segment`, before Polars has loaded
+
+    with path.open("rb") as file:
+        return pl.read_ipc(file)
 
 
 def newest(folder: StateFolder, on_damage: Callable[[Path, str], None] | None = None) -> Snapshot | None:
@@ -74,7 +83,7 @@ def newest(folder: StateFolder, on_damage: Callable[[Path, str], None] | None = 
     return None
 
 
-def write(folder: StateFolder, manifest: Manifest, tables: Tables) -> int:
+def write(folder: StateFolder, manifest: Manifest, tables: NamedTables) -> int:
     """Store it whole or not at all, drop what it makes needless, and give its size."""
     earlier = _listed(folder)
     serial = earlier[-1][0] + 1 if earlier else 1
@@ -104,7 +113,7 @@ def _listed(folder: StateFolder) -> list[tuple[int, int, Path]]:
     return sorted((int(match[1]), int(match[2]), path) for match, path in named if match)
 
 
-def _fill(draft: Path, manifest: Manifest, tables: Tables) -> None:
+def _fill(draft: Path, manifest: Manifest, tables: NamedTables) -> None:
     draft.mkdir(mode=0o700)
     for name, table in tables:
         with create_private(draft / f"{name}.arrow") as file:

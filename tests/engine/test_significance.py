@@ -6,7 +6,8 @@ from scipy.stats import t as student
 from statsmodels.api import OLS
 from statsmodels.tsa.stattools import diebold_mariano_test
 
-from streameval.engine.figures.significance import KEYS, significance
+from streameval.engine.figures.significance import significance
+from streameval.model.figures import SIGNIFICANCE
 from tests.engine.alarm_market import simulate
 
 
@@ -16,7 +17,7 @@ def by_series(market):
 
 def of_window(*columns):
     figures = significance(np.array([0]), *columns)
-    return [figures[key][0] for key in KEYS]
+    return [figures[key][0] for key in SIGNIFICANCE]
 
 
 def equally_good(seed, series, pairs, horizon):
@@ -73,13 +74,13 @@ def test_windows_of_any_scale_do_not_disturb_each_other():
     together = significance(starts, *map(np.concatenate, zip(*windows, strict=True)))
     apart = np.array([of_window(*window) for window in windows])
     assert np.isfinite(apart[[0, 1, 4]]).all()
-    np.testing.assert_allclose(np.transpose([together[key] for key in KEYS]), apart, rtol=1e-9)
+    np.testing.assert_allclose(np.transpose([together[key] for key in SIGNIFICANCE]), apart, rtol=1e-9)
 
 
 def test_pairs_with_no_benchmark_are_left_out():
     market = simulate(12, 3, 100)
     market.base[0] = market.base[2] = market.base[1, :40] = np.nan
-    figures = np.transpose([by_series(market)[key] for key in KEYS])
+    figures = np.transpose([by_series(market)[key] for key in SIGNIFICANCE])
     assert np.isnan(figures[[0, 2]]).all()
     assert figures[1] == pytest.approx(of_window(*(column[140:200] for column in market.pairs()[1:])))
 
@@ -99,4 +100,4 @@ def test_degenerate_models():
 
 def test_no_windows():
     figures = significance(np.array([], np.int64), *simulate(15, 1, 5).pairs(0, 0)[1:])
-    assert [len(figures[key]) for key in KEYS] == [0, 0, 0]
+    assert [len(figures[key]) for key in SIGNIFICANCE] == [0, 0, 0]

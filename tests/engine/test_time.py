@@ -131,7 +131,7 @@ def test_backdating_goes_by_arrival_even_within_a_batch():
 
 def test_silence_grows_with_the_prices_and_not_overnight():
     def silence():
-        return dict(engine.results().feeds.select("model", "silence").rows())
+        return dict(engine.results().streams.select("model", "silence").rows())
 
     engine = feeding.engine()
     minutes(engine, 0, 20, models="mn")
@@ -143,21 +143,21 @@ def test_silence_grows_with_the_prices_and_not_overnight():
 
 
 def test_retirement_needs_running_time_and_no_target_ahead():
-    def feeds():
-        return engine.results().feeds.select("symbol", "model").rows()
+    def streams():
+        return engine.results().streams.select("symbol", "model").rows()
 
     engine = feeding.engine(retire_after="1h")
     minutes(engine, 0, 3, models="mn")
     minutes(engine, 0, 3, symbol="dead")
     feed(engine, forecasts=[("waits", "m", NOW, NOW + 30 * DAY, 1.0)])
     engine.prune(NOW + 20 * DAY)
-    assert len(feeds()) == 4
+    assert len(streams()) == 4
     engine.pass_time(HOUR)
     minutes(engine, 3, 4)
     kept = [row for row in feeding.rows(engine) if (row["symbol"], row["model"]) == ("X", "m")]
     engine = feeding.restarted(engine)
     engine.prune(NOW + 20 * DAY)
-    assert feeds() == [("X", "m"), ("waits", "m")]
+    assert streams() == [("X", "m"), ("waits", "m")]
     assert engine.results().symbols["symbol"].to_list() == ["X", "waits"]
     assert feeding.rows(engine) == kept
 
@@ -166,7 +166,7 @@ def test_results_do_not_change_once_handed_out():
     engine = feeding.engine()
     minutes(engine, 0, 3)
     results = engine.results()
-    frames = (results.scores, results.symbols, results.feeds, results.models)
+    frames = (results.scores, results.symbols, results.streams, results.models)
     before = [frame.rows() for frame in frames]
     minutes(engine, 3, 9)
     engine.results()

@@ -29,7 +29,9 @@ def save(folder, number):
 
 
 def test_a_newer_format_is_refused_with_nothing_touched(tmp_path):
-    (tmp_path / "streameval.json").write_text(json.dumps({"format": 2, "laid out": "anew"}))
+    (tmp_path / "streameval.json").write_text(
+        json.dumps({"format": folder_module.FORMAT + 1, "laid out": "anew"})
+    )
     with pytest.raises(UserError, match="newer streameval"), StateFolder.hold(tmp_path):
         pass
     assert [path.name for path in tmp_path.iterdir()] == ["streameval.json"]

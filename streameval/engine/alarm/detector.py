@@ -14,7 +14,7 @@ from streameval.engine.alarm.past import LONGEST_WAIT, PAST_FIELDS, learn, revie
 from streameval.engine.alarm.recovery import RECOVERY_FIELDS, find_recovery
 from streameval.engine.alarm.score import SCORE_FIELDS, Scores, score_pairs
 from streameval.engine.alarm.sums import UNIT, Runs, blank_state
-from streameval.model.arrays import Floats, Ints
+from streameval.model.arrays import Floats, Ints, Mask
 
 # How far above normal, in spreads, a score must be to count against the model. One for each CUSUM.
 _SLACKS = np.array([0.12, 0.4])
@@ -83,17 +83,27 @@ class Alarm:
         ended = np.concatenate(self._ended)
         self._ended = [ended[ended[:, 2] >= before[ended[:, 0]]]]
 
+    def keep(self, kept: Mask) -> None:
+        """Drop the other series. Those that stay are numbered anew, in the same order."""
+        self._make_room(np.array([len(kept) - 1]))
+        self._state = {name: column[: len(kept)][kept] for name, column in self._state.items()}
+        ended = np.concatenate(self._ended)
+        ended = ended[kept[ended[:, 0]]]
+        ended[:, 0] = (np.cumsum(kept) - 1)[ended[:, 0]]
+        self._ended = [ended]
+
     def export(self) -> dict[str, pl.DataFrame]:
         ids = np.flatnonzero(self._state["learned"] | self._state["last_target"])
         state = pl.DataFrame({"series": ids} | {name: column[ids] for name, column in self._state.items()})
         return {"alarm_state": state, "alarm_episodes": self._ended_frame()}
 
     def load(self, tables: dict[str, pl.DataFrame]) -> None:
-        """Restores `export`'s tables into a fresh alarm."""
+        """Restores `export`'s tables into a fresh alarm. A field that they lack stays 0."""
         ids = tables["alarm_state"]["series"].cast(pl.Int64).to_numpy()
         self._make_room(ids)
         for name, column in self._state.items():
-            column[ids] = tables["alarm_state"][name].to_numpy().reshape(len(ids), *column.shape[1:])
+            if name in tables["alarm_state"]:
+                column[ids] = tables["alarm_state"][name].to_numpy().reshape(len(ids), *column.shape[1:])
         self._ended = [tables["alarm_episodes"].select(_EPISODES.names()).cast(pl.Int64).to_numpy()]
 
     def _make_room(self, series: Ints) -> None:

@@ -7,7 +7,7 @@ greatest counts. The normal changes only at reviews, which fall at fixed counts 
 
 import numpy as np
 
-from streameval.engine.alarm.sums import UNIT, Runs, State
+from streameval.engine.alarm.sums import UNIT, Columns, Runs
 from streameval.model.arrays import Ints, Mask
 
 _LENGTHS = np.array([1, 4, 16, 64, 256])
@@ -35,14 +35,14 @@ PAST_FIELDS = [
 ]
 
 
-def until_review(state: State, ids: Ints) -> Ints:
+def until_review(state: Columns, ids: Ints) -> Ints:
     reviewed = state["reviewed"][ids]
     due = np.maximum(reviewed + np.minimum(reviewed // 2, LONGEST_WAIT), _FIRST_REVIEW)
     remaining: Ints = due - state["learned"][ids]
     return remaining
 
 
-def learn(state: State, ids: Ints, runs: Runs, weighted: Ints, weight: Ints, taken: Ints) -> None:
+def learn(state: Columns, ids: Ints, runs: Runs, weighted: Ints, weight: Ints, taken: Ints) -> None:
     """Adds the first `taken` pairs of each run, which go no further than its next review."""
     learned = state["learned"][ids]
     totals = [runs.totals(steps, state["totals"][ids, i]) for i, steps in enumerate((weighted, weight))]
@@ -67,7 +67,7 @@ def learn(state: State, ids: Ints, runs: Runs, weighted: Ints, weight: Ints, tak
     state["learned"][ids] = learned + taken
 
 
-def review(state: State, ids: Ints, calm: Mask) -> None:
+def review(state: Columns, ids: Ints, calm: Mask) -> None:
     """Works out the normal afresh for the series that are calm. The others wait for their next review."""
     state["reviewed"][ids] = state["learned"][ids]
     ids = ids[calm]

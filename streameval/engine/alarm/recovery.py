@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streameval.engine.alarm.sums import UNIT, Runs, State, whole
+from streameval.engine.alarm.sums import UNIT, Columns, Runs, whole
 from streameval.model.arrays import Floats, Ints, Mask
 
 _WIDEST_GAP = 0.1  # between normal and the worst score that speaks for recovery
@@ -11,18 +11,15 @@ _LEAST_TRUST = 0.4
 _LOG_ODDS = 2.0
 
 RECOVERY_FIELDS = [
-    (
-        "fault",
-        np.int64,
-        4,
-    ),  # sums over this alarm's pairs: of 1, excess score, its square, log size of errors
+    # Sums over this alarm's pairs: of 1, the excess score, its square, and the log of the errors' size.
+    ("fault", np.int64, 4),
     ("pairs_degraded", np.int64),  # in all alarms so far
     ("recovery", np.int64),
 ]
 
 
 def find_recovery(
-    state: State, ids: Ints, runs: Runs, weighted: Ints, weight: Ints, recent: Floats
+    state: Columns, ids: Ints, runs: Runs, weighted: Ints, weight: Ints, recent: Floats
 ) -> tuple[Ints, Mask]:
     """Each run's row that clears its alarm, or else its last row; and whether it cleared."""
     normal, spread, variance, mean_weight = (

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streameval.engine.alarm.sums import Runs, State, whole
+from streameval.engine.alarm.sums import Columns, Runs, whole
 from streameval.model.arrays import Floats, Ints, Mask
 
 RECENT = 16  # a power of two
@@ -32,7 +32,7 @@ class Scores(NamedTuple):
 
 
 def score_pairs(
-    state: State,
+    state: Columns,
     series: Ints,
     target: Ints,
     issued: Ints,
@@ -61,10 +61,11 @@ def _spaced_out(last_target: Ints, series: Ints, target: Ints, issued: Ints) -> 
     previous = np.append(0, target[:-1])
     previous[runs.firsts] = last_target[ids]
     last_target[ids] = target[runs.lasts]
-    # The XOR of two times is at least their distance, and reaches a power of two only where a multiple of
-    # that lies between them. So this keeps pairs on a grid of time, whichever were kept before.
-    spacing = (target - issued) // (_MOST_OVERLAP // 2)
-    kept: Mask = (target ^ previous).view(np.uint64) >= spacing.view(np.uint64)
+    # Time is cut into cells of a power of two, and only the first pair in a cell counts. So whether a pair
+    # counts never depends on which ones did before it.
+    spacing = np.maximum((target - issued) // (_MOST_OVERLAP // 2), 1)
+    cell = 2 ** np.floor(np.log2(spacing)).astype(np.int64)
+    kept: Mask = target // cell != previous // cell
     return kept
 
 

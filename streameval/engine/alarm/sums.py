@@ -10,12 +10,12 @@ import numpy as np
 
 from streameval.model.arrays import Array, Floats, Ints, Mask, runs, spans
 
-State = dict[str, Array]  # columns, indexed by series
+Columns = dict[str, Array]  # each has a row for each series
 
 UNIT = 1 << 16  # stands for 1.0
 
 
-def blank_state(fields: Sequence[tuple[Any, ...]], series: int) -> State:
+def blank_state(fields: Sequence[tuple[Any, ...]], series: int) -> Columns:
     """Zeros. A field is a name, a type and, if it holds several numbers a series, how many."""
     return {name: np.zeros((series, *shape), kind) for name, kind, *shape in fields}
 

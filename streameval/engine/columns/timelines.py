@@ -6,8 +6,9 @@ and rewriting a tail cost what they touch, for any number of owners in one call,
 A position is an index into `columns`. It holds until the next write.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
-from numpy.typing import DTypeLike
 
 from streameval.model.arrays import Array, Ints, Mask, Rows, offsets, pieces, runs, spans
 
@@ -21,7 +22,7 @@ def _with_room(lengths: Ints) -> Ints:
 
 
 class Timelines:
-    def __init__(self, **dtypes: DTypeLike) -> None:
+    def __init__(self, dtypes: Mapping[str, type]) -> None:
         """The first column is the time that rows are sorted by."""
         self.columns = Rows({name: np.zeros(1, dtype) for name, dtype in dtypes.items()})
         self.by = next(iter(dtypes))
@@ -37,6 +38,10 @@ class Timelines:
         self.start, self.length, self._room = (
             np.pad(a, (0, count)) for a in (self.start, self.length, self._room)
         )
+
+    def keep_owners(self, kept: Mask) -> None:
+        self.start, self.length, self._room = self.start[kept], self.length[kept], self._room[kept]
+        self.tidy()
 
     def end(self, owners: Ints) -> Ints:
         return self.start[owners] + self.length[owners]
@@ -58,6 +63,10 @@ class Timelines:
             probe = np.minimum(before + (1 << bit), last)
             before = np.where(column[probe] < times, probe, before)
         return before + 1
+
+    def first_times(self, none: int) -> Ints:
+        """For each owner, the time of its first row, or `none` if it has no rows."""
+        return np.where(self.length > 0, self.columns[self.by].take(self.start, mode="clip"), none)
 
     def has(self, owners: Ints, times: Ints) -> Mask:
         position = self.find(owners, times + 1) - 1
@@ -97,15 +106,24 @@ class Timelines:
         self.length[owners] -= dropped
         self._room[owners] -= dropped
 
-    def positions(self) -> Ints:
-        """Of every row, owner after owner."""
-        return spans(self.start, self.length)
+    def packed(self, name: str) -> Array:
+        """A copy of one column, owner after owner with no room between."""
+        packed = np.empty(self.length.sum(), self.columns[name].dtype)
+        _copy(self.columns[name], self.start, packed, offsets(self.length), self.length)
+        return packed
 
-    def allocate(self, lengths: Ints) -> Ints:
-        """Make room in new timelines for this many rows of each owner. Returns their positions."""
+    def allocate(self, lengths: Ints) -> None:
+        """Make room in new timelines for this many rows of each owner."""
         self._pack(_with_room(lengths))
         self.length = lengths
-        return self.positions()
+
+    def fill(self, name: str, packed: Array | None) -> None:
+        """The inverse of `packed`. With no values, a column of floats is NaN and any other is 0."""
+        column = self.columns[name]
+        if packed is not None:
+            _copy(packed, offsets(self.length), column, self.start, self.length)
+        elif column.dtype == np.float64:
+            column[:] = np.nan
 
     def tidy(self) -> None:
         """Give memory back if much of it holds no rows."""

@@ -12,13 +12,12 @@ from streameval.engine.figures import windows
 from streameval.engine.figures.significance import significance
 from streameval.engine.figures.turning import turning_figures
 from streameval.engine.state import State
-from streameval.model.arrays import NO_ISSUE, Floats, Ints, offsets, pieces, spans
+from streameval.model.arrays import Floats, Ints, Mask, known_issue, offsets, pieces, spans
 from streameval.model.figures import FIGURES
 
 # Takes windows, none of them empty, as their series, first positions and lengths.
 Measure = Callable[[State, Ints, Ints, Ints], Mapping[str, Floats]]
 
-SIGNIFICANCE = ("relative_mae_low", "relative_mae_high", "dm_p_value")
 _AGGREGATES = {key: figure.expression for key, figure in FIGURES.items() if figure.expression is not None}
 
 
@@ -34,6 +33,12 @@ class Scoreboard:
     def invalidate(self, series: Ints) -> None:
         self._lengths[series[series < len(self._lengths)]] = -1
 
+    def keep(self, series: Mask) -> None:
+        """Follow the engine when it drops the other series."""
+        known = series[: len(self._lengths)]
+        self._values = {key: values[known] for key, values in self._values.items()}
+        self._lengths, self._clock = self._lengths[known], self._clock[known]
+
     def columns(self, series: Ints) -> list[pl.Series]:
         """A row for each window of each of these series."""
         self._refresh()
@@ -44,16 +49,16 @@ class Scoreboard:
 
     def _refresh(self) -> None:
         state = self._state
-        if new := len(state.series) - len(self._lengths):
+        if new := len(state.names.series) - len(self._lengths):
             self._lengths = np.pad(self._lengths, ((0, new), (0, 0)), constant_values=-1)
             self._values = {key: np.pad(values, ((0, new), (0, 0))) for key, values in self._values.items()}
             self._clock = np.pad(self._clock, (0, new))
-        clock = state.symbols["clock"][state.series["symbol"]]
+        clock = state.prices.clock[state.names.symbol_of_series]
         touched = np.flatnonzero((clock != self._clock) | (self._lengths[:, 0] < 0))
         first = np.stack(
-            [windows.first_position(state, name, touched) for name in state.rules.windows], axis=1
+            [state.pairs.window_start(window, touched) for window in state.rules.parsed_windows], axis=1
         )
-        lengths = state.pairs.end(touched)[:, None] - first
+        lengths = state.pairs.stored.end(touched)[:, None] - first
         stale = lengths != self._lengths[touched]
 
         rows, window = np.nonzero(stale & (lengths == 0))
@@ -80,7 +85,7 @@ def measure_figures(state: State, series: Ints, first: Ints, lengths: Ints) -> d
 
 
 def measure_significance(state: State, series: Ints, first: Ints, lengths: Ints) -> dict[str, Floats]:
-    rows = state.pairs.columns.at(spans(first, lengths))
-    issued = np.where(rows["issued"] == NO_ISSUE, rows["target"], rows["issued"])
-    benchmark = rows[state.benchmark_column]
+    rows = state.pairs.stored.columns.at(spans(first, lengths))
+    issued = known_issue(rows["issued"], rows["target"])
+    benchmark = rows[state.pairs.benchmark_column]
     return significance(offsets(lengths), rows["target"], issued, rows["value"], rows["actual"], benchmark)

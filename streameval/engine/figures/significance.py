@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from streameval.model.arrays import Floats, Ints, offsets, spans
+from streameval.model.figures import SIGNIFICANCE
 
-KEYS = ("relative_mae_low", "relative_mae_high", "dm_p_value")
 _NORMAL_975 = 1.959963984540054
 _ROUNDING = 1e-12
 
@@ -19,11 +19,11 @@ _ROUNDING = 1e-12
 def significance(
     starts: Ints, target: Ints, issued: Ints, value: Floats, actual: Floats, benchmark: Floats
 ) -> dict[str, Floats]:
-    """`KEYS` for windows laid end to end from `starts`; NaN where a window spans under two bandwidths.
+    """`SIGNIFICANCE` for windows laid end to end from `starts`; NaN where a window spans under two bandwidths.
 
     Pairs whose benchmark is NaN are left out. The p-value is two-sided, for equal mean absolute errors.
     """
-    figures = {key: np.full(len(starts), np.nan) for key in KEYS}
+    figures = {key: np.full(len(starts), np.nan) for key in SIGNIFICANCE}
     bounds = np.append(starts, len(target))
     error, yardstick, lead = np.abs(value - actual), np.abs(benchmark - actual), target - issued
     if (missing := np.isnan(benchmark)).any():
@@ -50,16 +50,20 @@ def significance(
         p_value = _student_p((mae - benchmark_mae) / noise, freedom)
         p_value[noise <= _ROUNDING * (mae + benchmark_mae)] = np.nan
 
-        for key, column in zip(KEYS, (ratio / factor, ratio * factor, p_value), strict=True):
+        for key, column in zip(SIGNIFICANCE, (ratio / factor, ratio * factor, p_value), strict=True):
             figures[key][filled] = np.where((sizes >= 2 * width) & np.isfinite(column), column, np.nan)
     return figures
 
 
+def news(gap: Ints, lead: Ints) -> Floats:
+    """The share of each pair's lead that the pair `gap` before it did not cover. Overlap is 1 over its mean."""
+    return np.minimum(gap / np.maximum(lead, 1), 1)
+
+
 def _bandwidth(starts: Ints, sizes: Ints, target: Ints, lead: Ints) -> Ints:
-    # A pair is news for the share of its lead that the pair before did not cover.
-    news = np.minimum(np.diff(target, prepend=0) / np.maximum(lead, 1), 1)
-    news[starts] = 0
-    overlap = np.maximum(sizes - 1, 1) / np.maximum(np.add.reduceat(news, starts), _ROUNDING)
+    fresh = news(np.diff(target, prepend=0), lead)
+    fresh[starts] = 0
+    overlap = np.maximum(sizes - 1, 1) / np.maximum(np.add.reduceat(fresh, starts), _ROUNDING)
     width: Floats = np.maximum(np.ceil(np.sqrt(sizes)), np.rint(3 * overlap))
     return np.minimum(width, sizes).astype(np.int64)
 

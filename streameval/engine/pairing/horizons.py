@@ -7,14 +7,15 @@ import numpy as np
 from streameval.model.arrays import FOREVER, Ints
 from streameval.model.durations import parse_duration
 
-LATEST = 0
+LATEST = "latest"  # the horizon that holds whichever forecast was in force at each target
+LATEST_NUMBER = 0
 
 
 class Horizons:
     """Horizon 0 is `latest`. The others ascend, and each takes the leads within a band around it."""
 
     def __init__(self, names: tuple[str, ...]) -> None:
-        self.names = ("latest", *names)
+        self.names = (LATEST, *names)
         leads = [parse_duration(name) for name in names]
         self.lead = np.array([0, *leads], dtype=np.int64)
         # Two horizons are relatively as near at their harmonic mean. Whole numbers keep ties exact.
@@ -30,5 +31,5 @@ class Horizons:
         return len(self.names)
 
     def of(self, leads: Ints) -> Ints:
-        """`LATEST` where no other horizon takes the lead."""
+        """The number of each lead's horizon: `LATEST_NUMBER` where no other takes it."""
         return self._between_edges[np.searchsorted(self._edges, leads, side="right")]

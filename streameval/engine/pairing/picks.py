@@ -6,60 +6,96 @@ its own issue (in a horizon), can never return, and is dropped. One that is kept
 
 import numpy as np
 
-from streameval.engine.pairing.horizons import LATEST
-from streameval.engine.state import State
-from streameval.model.arrays import Ints, Mask, Rows, one_key, run_starts, runs
+from streameval.engine.names import Names
+from streameval.engine.pairing.horizons import LATEST_NUMBER
+from streameval.model.arrays import NEVER, Ints, Mask, Rows, one_key, run_starts, runs
+from streameval.model.frames import PAYLOAD
+
+FORECAST_COLUMNS = {"target": np.int64, "issued": np.int64, **dict.fromkeys(PAYLOAD, np.float64)}
 
 
-def add(state: State, forecasts: Rows, changed_from: Ints) -> None:
-    """Take forecasts sorted by feed, issue and target. Lowers `changed_from`, by series, to the first change."""
-    in_force = forecasts.at(_in_force(forecasts["feed"], forecasts["target"]))
-    _add_latest(state, _as_picks(state, in_force, LATEST), changed_from)
-    horizon = forecasts["horizon"]
-    if horizon.any():
-        # An issue's points of one horizon lie side by side, so most are dropped before anything is sorted.
-        rivals = runs(forecasts["feed"], forecasts["issued"], horizon)
-        taken = forecasts.at(_nearest(forecasts, state.horizons.lead[horizon], *rivals) & (horizon != LATEST))
-        _add_to_horizons(state, _as_picks(state, taken, taken["horizon"]), changed_from)
+class Picks:
+    last_issued: Ints  # of each stream
+    last_target: Ints
 
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        names.streams.declare(self, last_issued=NEVER, last_target=NEVER)
+        self.stored = names.series.declare_timelines("picks", {**FORECAST_COLUMNS, "chosen": np.bool_})
 
-def holds(state: State, forecasts: Rows) -> Mask:
-    """Whether a series already has a value for each forecast's issue and target."""
-    held = np.zeros(forecasts.size, dtype=np.bool_)
-    seen = np.flatnonzero(forecasts["issued"] <= state.feeds["last_issued"][forecasts["feed"]])
-    if len(seen):
-        rows = forecasts.at(seen)
-        for horizon in (LATEST, rows["horizon"]):
-            series = state.series_numbers[state.slot(rows["feed"], horizon)]
-            first, end = (state.picks.find(series, rows["target"] + after) for after in (0, 1))
-            rivals = state.picks.read(seen, first, end)
-            held[rivals["owner"][rivals["issued"] == forecasts["issued"][rivals["owner"]]]] = True
-    return held
+    def add(self, forecasts: Rows, changed_from: Ints) -> None:
+        """Take forecasts sorted by stream, issue and target.
 
+        `changed_from` holds, for each series, the earliest target whose pair has to be made again. It is moved
+        back to wherever a series now has other picks.
+        """
+        stream, horizon = forecasts["stream"], forecasts["horizon"]
+        in_force = forecasts.at(_in_force(stream, forecasts["target"]))
+        self._add_latest(self._as_picks(in_force, LATEST_NUMBER), changed_from)
+        if horizon.any():
+            # An issue's points of one horizon lie side by side, so most are dropped before anything is sorted.
+            rivals = runs(stream, forecasts["issued"], horizon)
+            nearest = _nearest(forecasts, self._names.horizons.lead[horizon], *rivals)
+            taken = forecasts.at(nearest & (horizon != LATEST_NUMBER))
+            self._add_to_horizons(self._as_picks(taken, taken["horizon"]), changed_from)
+        starts, _ = runs(stream)
+        for last, column in ((self.last_issued, "issued"), (self.last_target, "target")):
+            np.maximum.at(last, stream[starts], np.maximum.reduceat(forecasts[column], starts))
 
-def _as_picks(state: State, forecasts: Rows, horizon: Ints | int) -> Rows:
-    return Rows(
-        owner=state.series_numbers[state.slot(forecasts["feed"], horizon)],
-        chosen=np.zeros(forecasts.size, dtype=np.bool_),
-        **{name: forecasts[name] for name in ("target", "issued", "value")},
-    )
+    def holds(self, forecasts: Rows) -> Mask:
+        """Whether a series already has a value for each forecast's issue and target."""
+        held = np.zeros(forecasts.size, dtype=np.bool_)
+        seen = np.flatnonzero(forecasts["issued"] <= self.last_issued[forecasts["stream"]])
+        if len(seen):
+            rows = forecasts.at(seen)
+            for horizon in (LATEST_NUMBER, rows["horizon"]):
+                series = self._names.find_series(rows["stream"], horizon)
+                first, end = (self.stored.find(series, rows["target"] + after) for after in (0, 1))
+                rivals = self.stored.read(seen, first, end)
+                held[rivals["owner"][rivals["issued"] == forecasts["issued"][rivals["owner"]]]] = True
+        return held
 
+    def _as_picks(self, forecasts: Rows, horizon: Ints | int) -> Rows:
+        return Rows(
+            owner=self._names.find_series(forecasts["stream"], horizon),
+            chosen=np.zeros(forecasts.size, dtype=np.bool_),
+            **{name: forecasts[name] for name in FORECAST_COLUMNS},
+        )
 
-def _add_latest(state: State, new: Rows, changed_from: Ints) -> None:
-    picks = state.picks
-    new = new.sorted_by("owner")
-    starts, _ = runs(new["owner"])
-    series = new["owner"][starts]
-    # The pick before the new ones may turn out a near-duplicate, and the one before that gives its step.
-    cut = picks.find(series, new["target"][starts]) - 2
-    has_context = cut >= picks.start[series]
-    cut = np.maximum(cut, picks.start[series])
-    rows = picks.read(series, cut, picks.end(series)).then(new).sorted_by("owner", "issued", "target")
-    rows = _drop(rows, _in_force(rows["owner"], rows["target"]), changed_from)
-    chosen = ~_near_duplicate(rows)
-    context = runs(rows["owner"])[0][has_context]
-    chosen[context] = rows["chosen"][context]
-    picks.write(series, cut, _choose(rows, chosen, changed_from))
+    def _add_latest(self, new: Rows, changed_from: Ints) -> None:
+        picks = self.stored
+        new = new.sorted_by("owner")
+        starts, _ = runs(new["owner"])
+        series = new["owner"][starts]
+        # The pick before the new ones may turn out a near-duplicate, and the one before that gives its step.
+        cut = picks.find(series, new["target"][starts]) - 2
+        has_context = cut >= picks.start[series]
+        cut = np.maximum(cut, picks.start[series])
+        rows = picks.read(series, cut, picks.end(series)).then(new).sorted_by("owner", "issued", "target")
+        rows = _drop(rows, _in_force(rows["owner"], rows["target"]), changed_from)
+        chosen = ~_near_duplicate(rows)
+        context = runs(rows["owner"])[0][has_context]
+        chosen[context] = rows["chosen"][context]
+        picks.write(series, cut, _choose(rows, chosen, changed_from))
+
+    def _add_to_horizons(self, new: Rows, changed_from: Ints) -> None:
+        picks = self.stored
+        new = new.sorted_by("owner")
+        starts, _ = runs(new["owner"])
+        series = new["owner"][starts]
+        # An issue seen before may have a pick already, anywhere in the horizon's band.
+        seen = new["issued"] <= self.last_issued[self._names.stream_of_series[new["owner"]]]
+        earliest = np.where(seen, new["issued"] + self._lead(new) * 2 // 3, new["target"])
+        cut = picks.find(series, np.minimum.reduceat(earliest, starts))
+        rows = picks.read(series, cut, picks.end(series)).then(new).sorted_by("owner", "issued")
+        of_issue = _nearest(rows, self._lead(rows), *runs(rows["owner"], rows["issued"]))
+        rows = _drop(rows, of_issue, changed_from).sorted_by("owner", "target")
+        of_target = _nearest(rows, self._lead(rows), *runs(rows["owner"], rows["target"]))
+        picks.write(series, cut, _choose(rows, of_target, changed_from))
+
+    def _lead(self, picks: Rows) -> Ints:
+        lead: Ints = self._names.horizons.lead[self._names.horizon_of_series[picks["owner"]]]
+        return lead
 
 
 def _in_force(owners: Ints, targets: Ints) -> Mask:
@@ -78,27 +114,6 @@ def _near_duplicate(rows: Rows) -> Mask:
     near = np.zeros(rows.size, dtype=np.bool_)
     near[1:-1] = same_issue[:-1] & same_series[1:] & ~same_issue[1:] & (2 * step[1:] < step[:-1])
     return near
-
-
-def _add_to_horizons(state: State, new: Rows, changed_from: Ints) -> None:
-    picks = state.picks
-    new = new.sorted_by("owner")
-    starts, _ = runs(new["owner"])
-    series = new["owner"][starts]
-    # An issue seen before may have a pick already, anywhere in the horizon's band.
-    seen = new["issued"] <= state.feeds["last_issued"][state.series["feed"][new["owner"]]]
-    earliest = np.where(seen, new["issued"] + _lead(state, new) * 2 // 3, new["target"])
-    cut = picks.find(series, np.minimum.reduceat(earliest, starts))
-    rows = picks.read(series, cut, picks.end(series)).then(new).sorted_by("owner", "issued")
-    of_issue = _nearest(rows, _lead(state, rows), *runs(rows["owner"], rows["issued"]))
-    rows = _drop(rows, of_issue, changed_from).sorted_by("owner", "target")
-    of_target = _nearest(rows, _lead(state, rows), *runs(rows["owner"], rows["target"]))
-    picks.write(series, cut, _choose(rows, of_target, changed_from))
-
-
-def _lead(state: State, rows: Rows) -> Ints:
-    lead: Ints = state.horizons.lead[state.series["horizon"][rows["owner"]]]
-    return lead
 
 
 def _nearest(rows: Rows, horizon_lead: Ints, starts: Ints, lengths: Ints) -> Mask:

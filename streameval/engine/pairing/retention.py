@@ -1,73 +1,80 @@
 """Letting go of rows that no late record and no window can need, and of symbols and models that fell silent."""
 
 import numpy as np
-import polars as pl
 
-from streameval.engine.figures import windows
-from streameval.engine.pairing import prices
-from streameval.engine.state import State
-from streameval.model.arrays import NEVER, Ints, Mask, pieces, spans
+from streameval.engine.names import Names
+from streameval.engine.pairing.pairs import Pairs
+from streameval.engine.pairing.picks import Picks
+from streameval.engine.pairing.prices import Prices
+from streameval.engine.pairing.tally import Tally
+from streameval.engine.rules import Rules
+from streameval.model.arrays import FOREVER, NEVER, Ints, Mask, pieces, spans
 
 PRICES_IN_REACH = 300
 
 
-def prune(state: State) -> None:
-    symbols, series = np.arange(len(state.symbols)), np.arange(len(state.series))
-    floor, known_from = state.symbols["floor"], state.symbols["known_from"]
-    long = np.flatnonzero(state.prices.length > PRICES_IN_REACH)
-    by_count = state.prices["time"][state.prices.end(long) - PRICES_IN_REACH]
-    reach = np.minimum(by_count, state.symbols["clock"][long] - state.rules.lateness)
-    floor[long] = np.maximum(floor[long], np.minimum(reach, prices.first_held(state)[long]))
-    known_from[long] = np.maximum(known_from[long], floor[long] - state.rules.lookback)
+class Retention:
+    """Every pick with a target from its symbol's `floor` on is stored, and two before that.
 
-    series_floor = floor[state.series["symbol"]]
-    picks, pairs = state.picks, state.pairs
-    picks.drop_before(series, np.maximum(picks.start, picks.find(series, series_floor) - 2))
-    # Late records can take away any pair within the reach, and one before it. A count window then slides back
-    # over older pairs, and every window needs the pair before its first for a step.
-    settled = pairs.find(series, series_floor)
-    needed = [
-        settled - int(window) if window.isdigit() else windows.first_position(state, window, series)
-        for window in state.rules.windows
-    ]
-    pairs.drop_before(series, np.maximum(pairs.start, np.minimum.reduce([settled, *needed]) - 2))
-    state.waiting.drop_before(symbols, state.waiting.find(symbols, floor))
-    _prune_prices(state, symbols, series)
-    for timelines in (state.prices, state.held, state.waiting, picks, pairs):
-        timelines.tidy()
+    So a record that is no older than the floor can be scored exactly from memory.
+    """
 
+    floor: Ints
+    symbol_idle: Ints  # running time since each last sent anything
+    stream_idle: Ints
 
-def _prune_prices(state: State, symbols: Ints, series: Ints) -> None:
-    store, picks, known_from = state.prices, state.picks, state.symbols["known_from"]
-    first = np.maximum(store.start, store.find(symbols, known_from) - 1)
-    is_base = np.zeros(store.columns.size, dtype=np.bool_)
-    for piece in pieces(picks.length):
-        issued = picks["issued"][spans(picks.start[piece], picks.length[piece])]
-        owners = np.repeat(state.series["symbol"][series[piece]], picks.length[piece])
-        old = issued < known_from[owners]
-        position = prices.last_position(state, owners[old], issued[old])
-        is_base[position[position >= 0]] = True
-    # The old bases move up to lie just before the prices that are kept whole.
-    older = spans(store.start, first - store.start)
-    bases = older[is_base[older]]
-    kept = np.bincount(np.repeat(symbols, first - store.start)[is_base[older]], minlength=len(symbols))
-    for column in store.columns.values():
-        column[spans(first - kept, kept)] = column[bases]
-    state.symbols["pruned_prices"][:] += first - kept - store.start
-    store.drop_before(symbols, first - kept)
+    def __init__(
+        self, names: Names, rules: Rules, prices: Prices, picks: Picks, pairs: Pairs, tally: Tally
+    ) -> None:
+        self._names, self._rules = names, rules
+        self._prices, self._picks, self._pairs, self._tally = prices, picks, pairs, tally
+        names.symbols.declare(self, floor=NEVER, symbol_idle=0)
+        names.streams.declare(self, stream_idle=0)
 
+    def pass_time(self, microseconds: int) -> None:
+        self.symbol_idle += microseconds
+        self.stream_idle += microseconds
 
-def oldest_pairs(state: State) -> Ints:
-    """By series, the target of the first pair kept."""
-    pairs = state.pairs
-    return np.where(pairs.length > 0, pairs["target"].take(pairs.start, mode="clip"), NEVER)
+    def prune(self) -> None:
+        prices, floor = self._prices, self.floor
+        symbols, series = np.arange(len(floor)), np.arange(len(self._names.series))
+        long = np.flatnonzero(prices.stored.length > PRICES_IN_REACH)
+        by_count = prices.stored["time"][prices.stored.end(long) - PRICES_IN_REACH]
+        reach = np.minimum(by_count, prices.clock[long] - self._rules.lateness)
+        floor[long] = np.maximum(floor[long], np.minimum(reach, prices.held.first_times(FOREVER)[long]))
+        known_from = np.maximum(prices.known_from, floor - self._rules.lookback)
 
+        series_floor = floor[self._names.symbol_of_series]
+        picks, pairs, waiting = self._picks.stored, self._pairs.stored, self._tally.waiting
+        picks.drop_before(series, np.maximum(picks.start, picks.find(series, series_floor) - 2))
+        # Late records can take away any pair within the reach, and one before it. A count window then slides
+        # back over older pairs, and every window needs the pair before its first for a step.
+        settled = pairs.find(series, series_floor)
+        needed = [
+            settled - window.size if window.kind == "count" else self._pairs.window_start(window, series)
+            for window in self._rules.parsed_windows
+        ]
+        pairs.drop_before(series, np.maximum(pairs.start, np.minimum.reduce([settled, *needed]) - 2))
+        waiting.drop_before(symbols, waiting.find(symbols, floor))
+        prices.prune(known_from, self._bases_before(known_from))
+        for timelines in (prices.stored, prices.held, waiting, picks, pairs):
+            timelines.tidy()
 
-def retired(state: State, now: int) -> list[pl.DataFrame]:
-    """The names of the symbols, and of the feeds, that have been silent too long and have nothing ahead."""
-    limit, feeds = state.rules.retire_after, state.feeds
-    feed_done: Mask = (feeds["idle"] >= limit) & (feeds["last_target"] <= now)
-    symbol_done: Mask = (state.symbols["idle"] >= limit) & (state.held.length == 0)
-    symbol_done[feeds["symbol"][~feed_done]] = False
-    found = [state.symbol_names().filter(symbol_done), state.feed_names().filter(feed_done)]
-    return [names for names in found if names.height]
+    def _bases_before(self, times: Ints) -> Ints:
+        """The positions of the prices that are the base of a pick issued before its symbol's time."""
+        picks, found = self._picks.stored, [np.zeros(0, np.int64)]
+        for piece in pieces(picks.length):
+            issued = picks["issued"][spans(picks.start[piece], picks.length[piece])]
+            symbols = np.repeat(self._names.symbol_of_series[piece], picks.length[piece])
+            old = issued < times[symbols]
+            positions = self._prices.last_position(symbols[old], issued[old])
+            found.append(np.unique(positions[positions >= 0]))
+        return np.concatenate(found)
+
+    def silent(self, now: int) -> tuple[Mask, Mask]:
+        """The symbols, and the streams, that have been silent too long and have nothing ahead."""
+        limit = self._rules.retire_after
+        streams: Mask = (self.stream_idle >= limit) & (self._picks.last_target <= now)
+        symbols: Mask = (self.symbol_idle >= limit) & (self._prices.held.length == 0)
+        symbols[self._names.symbol_of_stream[~streams]] = False
+        return symbols, streams

@@ -1,89 +1,152 @@
-"""Counting the forecasts that made no pair, or that came too late to be forecasts.
+"""Counting where the records went.
 
-Series keep only some of a path, so the counts come from a timeline of their own: `waiting` holds, for each
-target of a symbol, the number of forecasts that still have no actual.
+Series keep only some of a path, so pending and unmatched forecasts are counted on a timeline of their own:
+`waiting` holds, for each target of a symbol, the number of forecasts that still have no actual.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
-from streameval.engine.pairing import prices
-from streameval.engine.pairing.horizons import LATEST
-from streameval.engine.state import State
+from streameval.engine.columns.register import Tables
+from streameval.engine.names import Names
+from streameval.engine.pairing.horizons import LATEST_NUMBER
+from streameval.engine.pairing.prices import Prices
+from streameval.engine.results import Account
 from streameval.model.arrays import NEVER, NO_ISSUE, Ints, Rows, one_key, runs, spans, totals
+from streameval.model.refusals import KINDS, Kind
 
 _STRAY_LEADS_KEPT = 200
 
 
-def settle(state: State, changed_from: Ints, old_clock: Ints) -> None:
-    """After new prices: pending forecasts become matched or unmatched, and unmatched ones may become matched."""
-    waiting, clock = state.waiting, state.symbols["clock"]
-    touched = np.flatnonzero(changed_from <= clock)
-    first = waiting.find(touched, changed_from[touched])
-    lengths = waiting.find(touched, clock[touched] + 1) - first
-    if not lengths.any():
-        return
-    positions, symbols = spans(first, lengths), np.repeat(touched, lengths)
-    target, count = waiting["target"][positions], waiting["count"][positions]
-    was_pending = count * (target > old_clock[symbols])
-    matched = count * (prices.actual_position(state, symbols, target) >= 0)
-    state.symbols["pending"][:] -= totals(symbols, len(clock), was_pending)
-    state.symbols["unmatched"][:] += totals(symbols, len(clock), was_pending - matched)
-    state.symbols["matched"][:] += totals(symbols, len(clock), matched)
-    waiting["count"][positions] -= matched
+class Tally:
+    # Each symbol's forecasts: those that the prices have not reached, and those passed with and without an actual.
+    pending: Ints
+    matched: Ints
+    unmatched: Ints
+    # Each model's forecasts: all of them, and those that came when their actual was known.
+    accepted: Ints
+    backdated: Ints
 
+    def __init__(self, names: Names, prices: Prices) -> None:
+        self._names, self._prices = names, prices
+        names.symbols.declare(self, pending=0, matched=0, unmatched=0)
+        names.models.declare(self, accepted=0, backdated=0)
+        self.waiting = names.symbols.declare_timelines("waiting", {"target": np.int64, "count": np.int64})
+        self._totals: Counter[str] = Counter()
+        self._stray_leads: Counter[int] = Counter()
 
-def add(state: State, symbols: Ints, targets: Ints) -> None:
-    """Count forecasts that replace none."""
-    if not len(symbols):
-        return
-    _, first, counts = np.unique(one_key(symbols, targets), return_index=True, return_counts=True)
-    rows = Rows(owner=symbols[first], target=targets[first], count=counts)
-    pending = rows["target"] > state.symbols["clock"][rows["owner"]]
-    matched = ~pending & (prices.actual_position(state, rows["owner"], rows["target"]) >= 0)
-    for name, which in (("pending", pending), ("matched", matched), ("unmatched", ~pending & ~matched)):
-        np.add.at(state.symbols[name], rows["owner"][which], rows["count"][which])
-    if not matched.all():
-        owners, cut, rows = state.waiting.merge(rows.at(~matched))
-        starts, _ = runs(rows["owner"], rows["target"])
-        state.waiting.write(owners, cut, Rows(rows.at(starts), count=np.add.reduceat(rows["count"], starts)))
+    def count_records(self, kind: Kind, accepted: int = 0, replaced: int = 0) -> None:
+        self._totals[f"accepted_{kind}"] += accepted
+        self._totals[f"replaced_{kind}"] += replaced
 
+    def count_pairs(self, pairs: Rows) -> None:
+        self._totals["pairs"] += pairs.size
+        self._totals["copied"] += int(np.count_nonzero(pairs["value"] == pairs["actual"]))
+        self._totals["unmoved"] += int(np.count_nonzero(pairs["unmoved"]))
 
-def count_backdated(state: State, forecasts: Rows, new_prices: Rows, old_clock: Ints) -> None:
-    """Count, by model, the forecasts that arrived after their actual. Both batches are in order of arrival."""
-    due = forecasts["target"] <= state.symbols["clock"][forecasts["owner"]]
-    if not due.any():
-        return
-    rows = Rows({name: forecasts[name] for name in ("owner", "feed", "target", "arrival")}).at(due)
-    ticks = pl.DataFrame({name: new_prices[name] for name in ("owner", "arrival", "time")})
-    clock_then = (
-        pl.DataFrame({"owner": rows["owner"], "arrival": rows["arrival"]})
-        .join_asof(
-            ticks.with_columns(pl.col("time").cum_max().over("owner")),
-            on="arrival",
-            by="owner",
-            allow_exact_matches=False,
-            check_sortedness=False,
-        )["time"]
-        .fill_null(NEVER)
-        .to_numpy()
-    )
-    rows = rows.at(rows["target"] <= np.maximum(clock_then, old_clock[rows["owner"]]))
-    feeds = rows["feed"][prices.actual_position(state, rows["owner"], rows["target"]) >= 0]
-    state.models["backdated"][:] += totals(state.feeds["model"][feeds], len(state.models))
+    def count_forecasts(self, forecasts: Rows) -> None:
+        self.count_records("forecast", accepted=forecasts.size)
+        self.accepted += totals(self._names.model_of_stream[forecasts["stream"]], len(self.accepted))
+        self._count_stray_leads(forecasts)
 
+    def settle(self, changed_from: Ints, old_clock: Ints) -> None:
+        """After new prices, pending forecasts become matched or unmatched, and unmatched ones may be matched."""
+        waiting, clock = self.waiting, self._prices.clock
+        touched = np.flatnonzero(changed_from <= clock)
+        first = waiting.find(touched, changed_from[touched])
+        lengths = waiting.find(touched, clock[touched] + 1) - first
+        if not lengths.any():
+            return
+        positions, symbols = spans(first, lengths), np.repeat(touched, lengths)
+        target, count = waiting["target"][positions], waiting["count"][positions]
+        was_pending = count * (target > old_clock[symbols])
+        matched = count * (self._prices.actual_position(symbols, target) >= 0)
+        self.pending -= totals(symbols, len(clock), was_pending)
+        self.unmatched += totals(symbols, len(clock), was_pending - matched)
+        self.matched += totals(symbols, len(clock), matched)
+        waiting["count"][positions] -= matched
 
-def count_stray_leads(state: State, forecasts: Rows) -> None:
-    stray = (forecasts["horizon"] == LATEST) & (forecasts["issued"] != NO_ISSUE)
-    if not stray.any():
-        return
-    leads = pl.Series("lead", (forecasts["target"] - forecasts["issued"])[stray]).value_counts()
-    # Jittering leads are counted together: to the second, or the millisecond below that.
-    lead = pl.col("lead")
-    grain = pl.when(lead >= 1_000_000).then(1_000_000).otherwise(1000)
-    rounded = leads.group_by(((lead + grain // 2) // grain * grain).alias("lead")).agg(pl.col("count").sum())
-    state.stray_leads.update(dict(rounded.top_k(_STRAY_LEADS_KEPT, by="count").iter_rows()))
-    if len(state.stray_leads) > 2 * _STRAY_LEADS_KEPT:
-        state.stray_leads = Counter(dict(state.stray_leads.most_common(_STRAY_LEADS_KEPT)))
+    def place(self, symbols: Ints, targets: Ints) -> None:
+        """Count forecasts that replace none as pending, matched or unmatched."""
+        if not len(symbols):
+            return
+        _, first, counts = np.unique(one_key(symbols, targets), return_index=True, return_counts=True)
+        rows = Rows(owner=symbols[first], target=targets[first], count=counts)
+        pending = rows["target"] > self._prices.clock[rows["owner"]]
+        matched = ~pending & (self._prices.actual_position(rows["owner"], rows["target"]) >= 0)
+        for sums, which in (
+            (self.pending, pending),
+            (self.matched, matched),
+            (self.unmatched, ~pending & ~matched),
+        ):
+            np.add.at(sums, rows["owner"][which], rows["count"][which])
+        if not matched.all():
+            owners, cut, rows = self.waiting.merge(rows.at(~matched))
+            starts, _ = runs(rows["owner"], rows["target"])
+            self.waiting.write(
+                owners, cut, Rows(rows.at(starts), count=np.add.reduceat(rows["count"], starts))
+            )
+
+    def count_backdated(self, forecasts: Rows, new_prices: Rows, old_clock: Ints) -> None:
+        """Count the forecasts that arrived after their actual. Both batches are in order of arrival."""
+        due = forecasts["target"] <= self._prices.clock[forecasts["owner"]]
+        if not due.any():
+            return
+        rows = Rows({name: forecasts[name] for name in ("owner", "stream", "target", "arrival")}).at(due)
+        ticks = pl.DataFrame({name: new_prices[name] for name in ("owner", "arrival", "time")})
+        clock_then = (
+            pl.DataFrame({"owner": rows["owner"], "arrival": rows["arrival"]})
+            .join_asof(
+                ticks.with_columns(pl.col("time").cum_max().over("owner")),
+                on="arrival",
+                by="owner",
+                allow_exact_matches=False,
+                check_sortedness=False,
+            )["time"]
+            .fill_null(NEVER)
+            .to_numpy()
+        )
+        rows = rows.at(rows["target"] <= np.maximum(clock_then, old_clock[rows["owner"]]))
+        streams = rows["stream"][self._prices.actual_position(rows["owner"], rows["target"]) >= 0]
+        self.backdated += totals(self._names.model_of_stream[streams], len(self.backdated))
+
+    def _count_stray_leads(self, forecasts: Rows) -> None:
+        stray = (forecasts["horizon"] == LATEST_NUMBER) & (forecasts["issued"] != NO_ISSUE)
+        if not stray.any():
+            return
+        leads = pl.Series("lead", (forecasts["target"] - forecasts["issued"])[stray]).value_counts()
+        # Jittering leads are counted together: to the second, or the millisecond below that.
+        lead = pl.col("lead")
+        grain = pl.when(lead >= 1_000_000).then(1_000_000).otherwise(1000)
+        rounded = leads.group_by(((lead + grain // 2) // grain * grain).alias("lead")).agg(
+            pl.col("count").sum()
+        )
+        self._stray_leads.update(dict(rounded.top_k(_STRAY_LEADS_KEPT, by="count").iter_rows()))
+        if len(self._stray_leads) > 2 * _STRAY_LEADS_KEPT:
+            self._stray_leads = Counter(dict(self._stray_leads.most_common(_STRAY_LEADS_KEPT)))
+
+    def account(self, stored_rows: int) -> Account:
+        return Account(
+            accepted=Counter({kind: self._totals[f"accepted_{kind}"] for kind in KINDS}),
+            replaced=Counter({kind: self._totals[f"replaced_{kind}"] for kind in KINDS}),
+            pending=int(self.pending.sum()),
+            unmatched=int(self.unmatched.sum()),
+            held=int(self._prices.held.length.sum()),
+            stray_leads=self._stray_leads.copy(),
+            pairs_made=self._totals["pairs"],
+            copied=self._totals["copied"],
+            unmoved=self._totals["unmoved"],
+            rows=stored_rows,
+        )
+
+    def export(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        yield "totals", pl.DataFrame(list(self._totals.items()), {"key": str, "count": int}, orient="row")
+        leads = list(self._stray_leads.items())
+        yield "stray_leads", pl.DataFrame(leads, {"key": int, "count": int}, orient="row")
+
+    def load(self, tables: Tables) -> None:
+        self._totals = Counter(dict(tables["totals"].iter_rows()))
+        self._stray_leads = Counter(dict(tables["stray_leads"].iter_rows()))

@@ -6,22 +6,22 @@ from typing import Any
 import polars as pl
 import polars.selectors as cs
 
+from streameval.engine.pairing.horizons import LATEST
 from streameval.engine.results import SERIES_KEY, Results
 from streameval.engine.rules import Rules
 from streameval.model.figures import FIGURES, LEADING
 from streameval.outputs.account import Note
 from streameval.outputs.formats import FEW
 from streameval.outputs.page.columns import columns
-from streameval.outputs.page.query import LATEST
 
-View = dict[str, Any]
+PageData = dict[str, Any]
 
 _ENOUGH_TO_PLOT = 50
 _COUNTS = [count for key in LEADING if (count := FIGURES[key].rests_on)]
 _SHOWN = list(dict.fromkeys(["pairs", *LEADING, *_COUNTS]))
 
 
-def summary(results: Results, rules: Rules, notes: Sequence[Note]) -> View:
+def summary(results: Results, rules: Rules, notes: Sequence[Note]) -> PageData:
     present = set(results.scores["horizon"].unique())
     degraded = results.alarms.filter("degraded")
     return {
@@ -48,7 +48,7 @@ def opening_window(results: Results, rules: Rules) -> str:
     return max(rules.windows, key=lambda window: min(usual.get(window) or 0, _ENOUGH_TO_PLOT))
 
 
-def table(results: Results, horizon: str, window: str, limit: int | None = None) -> View:
+def table(results: Results, horizon: str, window: str, limit: int | None = None) -> PageData:
     rows = table_rows(results, pl.col("horizon") == horizon, pl.col("window") == window)
     return {"rows": columns(rows[:limit]), "total": rows.height}
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from streameval.engine.pairing.horizons import LATEST
 from streameval.engine.rules import Rules
 from streameval.model.figures import LEADING
 
-LATEST = "latest"
 _FREE_TEXT = ("symbol", "model", "search")
 _NUMBERS = {"from": "milliseconds since 1970", "to": "milliseconds since 1970", "page": "a page number"}
 

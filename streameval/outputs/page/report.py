@@ -10,11 +10,12 @@ import msgspec
 import polars as pl
 
 from streameval.engine.core import Engine
+from streameval.engine.pairing.horizons import LATEST
 from streameval.engine.results import SERIES_KEY, Results
 from streameval.outputs.account import Note
 from streameval.outputs.page.document import document
 from streameval.outputs.page.overview import opening_window, summary, table
-from streameval.outputs.page.query import LATEST, Query
+from streameval.outputs.page.query import Query
 from streameval.outputs.page.symbol import MOST_MODELS, pairs_csv, symbol_view
 
 TABLE_ROWS = 100_000

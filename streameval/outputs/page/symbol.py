@@ -7,9 +7,10 @@ from streameval.engine.figures.significance import significance
 from streameval.engine.figures.turning import turning_points
 from streameval.engine.results import Results
 from streameval.engine.rules import Rules
+from streameval.model.arrays import NO_ISSUE, known_issue
 from streameval.outputs.page import curves
 from streameval.outputs.page.columns import columns, milliseconds
-from streameval.outputs.page.overview import View, table_rows
+from streameval.outputs.page.overview import PageData, table_rows
 from streameval.outputs.page.query import Query
 from streameval.outputs.spreadsheet import to_csv
 
@@ -19,7 +20,7 @@ _WORST = 8
 
 def symbol_view(
     query: Query, pairs: pl.DataFrame, episodes: pl.DataFrame, results: Results, rules: Rules, points: int
-) -> View | None:
+) -> PageData | None:
     """None where there is no pair. A curve gets about `points` points inside the query's zoom."""
     in_window = (pl.col("symbol") == query.symbol) & (pl.col("window") == query.window)
     at_horizon = pl.col("horizon") == query.horizon
@@ -78,7 +79,7 @@ def _drawn(rows: pl.DataFrame, chosen: str | None) -> list[str]:
     return rows.filter(pl.col("pairs") > 0).sort(other, "rank", "rmse")["model"].head(MOST_MODELS).to_list()
 
 
-def _curve(pairs: pl.DataFrame, column: str, query: Query, points: int) -> View:
+def _curve(pairs: pl.DataFrame, column: str, query: Query, points: int) -> PageData:
     drawn, thinned = curves.curve(pairs["target"].to_numpy(), pairs[column].to_numpy(), query.zoom, points)
     return {"curve": columns(drawn.with_columns(milliseconds("time"))), "thinned": thinned}
 
@@ -109,9 +110,8 @@ def _worst(pairs: pl.DataFrame) -> object:
     return columns(worst.select(milliseconds("target"), "value", "actual"))
 
 
-def _significance(pairs: pl.DataFrame) -> View:
-    # With no issue time there is no known overlap.
-    issued = pairs["issued"].fill_null(pairs["target"]).to_numpy()
+def _significance(pairs: pl.DataFrame) -> PageData:
+    issued = known_issue(pairs["issued"].fill_null(NO_ISSUE).to_numpy(), pairs["target"].to_numpy())
     value, actual, benchmark = (pairs[name].to_numpy() for name in ("value", "actual", "benchmark"))
     found = significance(np.zeros(1, np.int64), pairs["target"].to_numpy(), issued, value, actual, benchmark)
     return {key: float(column[0]) for key, column in found.items()}

@@ -6,8 +6,6 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 
-from streameval.engine.pairing import picks
-from streameval.engine.pairing.horizons import LATEST
 from streameval.engine.state import State
 from streameval.model.arrays import NO_ISSUE, Ints, Mask, Rows, run_ends
 from streameval.model.durations import MINUTE, format_duration
@@ -47,15 +45,16 @@ class _Gate:
         return factorize(names if self.rows.size == len(names) else names.gather(self.rows["row"]))
 
     def number_symbols(self) -> None:
-        symbols, limit = self.state.symbols, self.state.rules.max_symbols
+        known, limit = self.state.names, self.state.rules.max_symbols
         codes, names = self.names("symbol")
-        symbols.add([name for name in names if name not in symbols.numbers][: max(limit - len(symbols), 0)])
-        self.rows["owner"] = symbols.lookup(names)[codes]
+        new = [name for name, number in zip(names, known.find_symbols(names), strict=True) if number < 0]
+        known.add_symbols(new[: max(limit - len(known.symbols), 0)])
+        self.rows["owner"] = known.find_symbols(names)[codes]
         cause = f"there are {limit:,} symbols already"
         self.refuse(self.rows["owner"] < 0, "too_many_symbols", cause, "raise --max-symbols")
 
     def refuse_late(self, column: str) -> None:
-        times, floor = self.rows[column], self.state.symbols["floor"][self.rows["owner"]]
+        times, floor = self.rows[column], self.state.retention.floor[self.rows["owner"]]
         self.refuse(
             times < floor,
             "too_late",
@@ -73,7 +72,7 @@ class _Gate:
 
     def limit_pending(self, waits: Mask) -> None:
         rules = self.state.rules
-        used = self.state.symbols["pending"] + self.state.held.length
+        used = self.state.tally.pending + self.state.prices.held.length
         self.refuse(
             self._over(waits, used, rules.max_pending_per_symbol, rules.max_pending),
             "too_many_pending",
@@ -120,7 +119,8 @@ def admit_prices(state: State, frame: pl.DataFrame, refusals: list[Refusal]) -> 
     gate.refuse_late("time")
     gate.drop_retained(
         lambda rows: (
-            state.prices.has(rows["owner"], rows["time"]) | state.held.has(rows["owner"], rows["time"])
+            state.prices.stored.has(rows["owner"], rows["time"])
+            | state.prices.held.has(rows["owner"], rows["time"])
         ),
         "owner",
         "time",
@@ -128,11 +128,11 @@ def admit_prices(state: State, frame: pl.DataFrame, refusals: list[Refusal]) -> 
     if live:
         rows = gate.rows
         rows["early"] = rows["time"] > rows["arrival"] + CLOCK_SKEW
-        if rows["early"].any() or state.held.length.any():
+        if rows["early"].any() or state.prices.held.length.any():
             # A correction of a held price waits with it, or the release would undo the correction.
             twins = pl.DataFrame({name: rows[name] for name in ("owner", "time", "early")})
             early = twins.select(pl.col("early").any().over("owner", "time")).to_series().to_numpy()
-            rows["early"] = early | state.held.has(rows["owner"], rows["time"])
+            rows["early"] = early | state.prices.held.has(rows["owner"], rows["time"])
         gate.limit_pending(rows["early"])
     gate.limit_rows(exempt=lambda: _ages_rows(state, gate.rows))
     return gate.rows
@@ -143,19 +143,19 @@ def _ages_rows(state: State, rows: Rows) -> Mask:
     last = Rows(owner=rows["owner"], index=np.arange(rows.size)).sorted_by("owner")
     ages = np.zeros(rows.size, dtype=np.bool_)
     ages[last["index"][run_ends(last["owner"])]] = True
-    overdue: Mask = rows["time"] > state.symbols["clock"][rows["owner"]] + max(state.rules.lateness, MINUTE)
-    return ages & overdue & (state.prices.length[rows["owner"]] > 0)
+    overdue: Mask = rows["time"] > state.prices.clock[rows["owner"]] + max(state.rules.lateness, MINUTE)
+    return ages & overdue & (state.prices.stored.length[rows["owner"]] > 0)
 
 
 def admit_forecasts(state: State, frame: pl.DataFrame, refusals: list[Refusal]) -> Rows:
-    """Rows of `owner` (the symbol), `feed`, `horizon`, `issued`, `target` and `value`, whose series exist."""
+    """Rows of `owner` (the symbol), `stream`, `horizon`, `issued`, `target` and `value`, whose series exist."""
     gate = _Gate(state, "forecast", frame, refusals)
     gate.number_symbols()
     gate.refuse_late("issued")
-    gate.limit_pending(gate.rows["target"] > state.symbols["clock"][gate.rows["owner"]])
+    gate.limit_pending(gate.rows["target"] > state.prices.clock[gate.rows["owner"]])
     gate.limit_rows()
     _number_series(state, gate)
-    gate.drop_retained(lambda rows: picks.holds(state, rows), "feed", "issued", "target")
+    gate.drop_retained(state.picks.holds, "stream", "issued", "target")
     return gate.rows
 
 
@@ -166,16 +166,17 @@ def _number_series(state: State, gate: _Gate) -> None:
     model_codes, models = gate.names("model")
     codes, distinct = factorize(pl.Series(gate.rows["owner"] * len(models) + model_codes))
     keys = [(code // len(models), models[code % len(models)]) for code in distinct]
-    if new := [key for key in keys if key not in state.feeds.numbers][: max(limit - len(state.series), 0)]:
-        state.add_series(state.slot(state.add_feeds(new), LATEST))
-    gate.rows["feed"] = state.feeds.lookup(keys)[codes]
-    gate.refuse(gate.rows["feed"] < 0, *refusal)
+    names = state.names
+    new = [key for key, number in zip(keys, names.find_streams(keys), strict=True) if number < 0]
+    if new := new[: max(limit - len(names.series), 0)]:
+        names.add_series(names.add_streams(new), np.zeros(len(new), np.int64))
+    gate.rows["stream"] = names.find_streams(keys)[codes]
+    gate.refuse(gate.rows["stream"] < 0, *refusal)
 
     rows = gate.rows
-    rows["horizon"] = state.horizons.of(rows["target"] - rows["issued"])
-    slots = state.slot(rows["feed"], rows["horizon"])
-    if len(unknown := slots[state.series_numbers[slots] < 0]):
-        state.add_series(
-            pl.Series(unknown).unique(maintain_order=True).to_numpy()[: max(limit - len(state.series), 0)]
-        )
-        gate.refuse(state.series_numbers[slots] < 0, *refusal)
+    rows["horizon"] = names.horizons.of(rows["target"] - rows["issued"])
+    if (unknown := names.find_series(rows["stream"], rows["horizon"]) < 0).any():
+        wanted = pl.DataFrame({name: rows[name][unknown] for name in ("stream", "horizon")})
+        wanted = wanted.unique(maintain_order=True).head(max(limit - len(names.series), 0))
+        names.add_series(wanted["stream"].to_numpy(), wanted["horizon"].to_numpy())
+        gate.refuse(names.find_series(rows["stream"], rows["horizon"]) < 0, *refusal)
