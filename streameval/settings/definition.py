@@ -14,6 +14,7 @@ from streameval.model.durations import parse_duration
 T = TypeVar("T")
 
 RUN, DEMO, SCORE, REPLAY = "run", "demo", "score", "replay"
+IMPORT, RETRACT, RETIRE = "import", "retract", "retire"
 
 
 @dataclasses.dataclass(frozen=True)

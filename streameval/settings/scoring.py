@@ -9,6 +9,7 @@ from streameval.settings.definition import (
     SCORE,
     duration,
     items,
+    one_of,
     optional,
     positive_duration,
     positive_number,
@@ -61,6 +62,18 @@ class ScoringSettings:
         None,
         "DURATION",
         "Score against the mean price of this period up to the target, as power markets settle.",
+    )
+    stamp: str = setting(
+        one_of("end", "start"),
+        "end",
+        "END",
+        "Which end of its period a time names: end or start. With start, --average runs on from the target.",
+    )
+    expiring: bool = setting(
+        switch,
+        "false",
+        "",
+        "Each symbol is a short-lived product, and the market's newest price is the clock of them all.",
     )
     benchmark: int | None = setting(
         optional(positive_duration, absent="no-change"),
