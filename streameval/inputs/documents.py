@@ -81,7 +81,11 @@ class Extractor:
                 node = node.child(step)
             node.names.append(name)
         record = self._root.record
-        self._decode = msgspec.json.Decoder(record | GenericAlias(list, record)).decode
+        # Paths that start with an index look into the document as a whole, not into each of its elements.
+        self._whole = bool(self._root.elements)
+        self._decode = (
+            _decode_any if self._whole else msgspec.json.Decoder(record | GenericAlias(list, record)).decode
+        )
         self._decode_one = msgspec.json.Decoder(record).decode
         self._bare = next((name for name, key in self._root.attributes.items() if key == bare), None)
 
@@ -101,14 +105,17 @@ class Extractor:
                 records.append(found)
             ends.append(len(records))
         walk = _Walk(np.repeat(np.arange(len(ends)), np.diff(np.array([0, *ends]))))
-        walk.objects(self._root, records, depth=0)
+        (walk.values if self._whole else walk.objects)(self._root, records, depth=0)
         return walk.table(), unreadable
 
     def _salvage(self, document: bytes, number: int, unreadable: list[Unreadable]) -> list[Any]:
         """The records that a document still has, though the whole of it would not decode."""
-        if self._bare and (bare := _NUMBER.fullmatch(document)):
+        document = document.rstrip(b"\0")  # as a program in C may leave it
+        if self._bare and not self._whole and (bare := _NUMBER.fullmatch(document)):
             return [self._root.record(**{self._bare: bare[1]})]
         try:
+            if self._whole:
+                return [_decode_any(as_json(document))]
             elements = elements_of(document)
         except RecursionError:
             unreadable.append(Unreadable(number, "it is nested too deeply"))
@@ -130,7 +137,13 @@ class Extractor:
 
 
 def elements_of(document: bytes) -> list[msgspec.Raw]:
-    """The elements of an array, or else the one value. NaN and Infinity, which Python writes, become strings."""
+    """The elements of an array, or else the one value."""
+    document = as_json(document)
+    return _decode_array(document) if document.startswith(b"[") else [_decode_any(document)]
+
+
+def as_json(document: bytes) -> bytes:
+    """With no byte-order mark. NaN and Infinity, which Python writes, become strings."""
     document = document.removeprefix(b"\xef\xbb\xbf").lstrip()
     if b"NaN" in document or b"Infinity" in document:
         document = _NOT_FINITE.sub(
@@ -138,7 +151,7 @@ def elements_of(document: bytes) -> list[msgspec.Raw]:
             document,
             document.count(b",") + 1,
         )
-    return _decode_array(document) if document.startswith(b"[") else [_decode_any(document)]
+    return document
 
 
 class _Walk:
@@ -154,9 +167,9 @@ class _Walk:
         for attribute, key in node.attributes.items():
             get = attrgetter(attribute)
             if any(map(get, records)):
-                self._values(node.keys[key], list(map(get, records)), depth)
+                self.values(node.keys[key], list(map(get, records)), depth)
 
-    def _values(self, node: _Node, values: list[Json], depth: int) -> None:
+    def values(self, node: _Node, values: list[Json], depth: int) -> None:
         if node.names:
             self._found |= dict.fromkeys(node.names, (_cells(values), depth))
         if node.keys:
@@ -167,11 +180,11 @@ class _Walk:
         arrays = _decode_each(_decode_array, values, ())
         for step, child in node.elements.items():
             if step is not EACH:
-                self._values(child, [array[step] if step < len(array) else b"" for array in arrays], depth)
+                self.values(child, [array[step] if step < len(array) else b"" for array in arrays], depth)
                 continue
             owner, self._place = flattened(np.fromiter(map(len, arrays), np.int64, len(arrays)))
             self._owners.append(owner)
-            self._values(child, list(chain.from_iterable(array or [b""] for array in arrays)), depth + 1)
+            self.values(child, list(chain.from_iterable(array or [b""] for array in arrays)), depth + 1)
 
     def table(self) -> Table:
         indices: list[Array | None] = [None]

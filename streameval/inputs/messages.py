@@ -1,23 +1,36 @@
 """MQTT messages to the engine's frames, a batch at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from operator import attrgetter
 
 import numpy as np
 import polars as pl
 
+from streameval.inputs.cells.conditions import meeting
 from streameval.inputs.cells.faults import one_line
 from streameval.inputs.cells.fields import FieldReader
 from streameval.inputs.cells.tables import Column, Table
+from streameval.inputs.clashes import find_clash
 from streameval.inputs.documents import Extractor
+from streameval.inputs.leaves import leaves
+from streameval.inputs.recent import MOST_KEYS, MOST_MESSAGES, Recent
 from streameval.inputs.records import DEFAULT_NAME, Batch, Records, condensed
 from streameval.model.arrays import Array
 from streameval.model.frames import FORECASTS, LIVE, PRICES
 from streameval.model.mqtt_message import Message
-from streameval.model.paths import ARRIVAL, FIELDS, STAMP, columns_of, innermost, steps
-from streameval.model.refusals import Kind, Refusal
+from streameval.model.paths import (
+    AIM,
+    ARRIVAL,
+    FIELDS,
+    STAMP,
+    columns_of,
+    innermost,
+    starts_with_index,
+    steps,
+)
+from streameval.model.refusals import KINDS, Kind, Refusal
 from streameval.model.topics import Template
 from streameval.settings import Settings
 
@@ -31,15 +44,30 @@ Match = dict[Kind, dict[str, str]]
 class _Shape:
     """Where the messages of one kind have their fields, and the extractor that fetches them."""
 
-    def __init__(self, kind: Kind, topic: str, fields: dict[str, str], where: dict[str, str]) -> None:
-        self.kind, self.template, self.where, self.mapped = kind, Template(topic), where, fields
+    def __init__(self, kind: Kind, settings: Settings) -> None:
+        fields = settings.fields_of(kind)
+        self.kind, self.where, self.mapped = kind, settings.where_of(kind), fields
+        self.template = Template(settings.price_topic if kind == "price" else settings.forecast_topic)
         self.on_arrival = fields.get(STAMP[kind]) == ARRIVAL
         own = {field: field for field in FIELDS[kind] if field not in fields.values()}
-        if innermost([*columns_of(fields).values(), *where]) or "value" in fields:
+        if (
+            innermost(settings.paths_of(kind))
+            or starts_with_index(settings.paths_of(kind))
+            or "value" in fields
+        ):
             own.pop("values", None)
+        for field, rival in [("price", "bid"), ("price", "ask"), ("bid", "price"), ("ask", "price")]:
+            if rival in fields:
+                own.pop(field, None)
         self.paths = columns_of(own | fields)
-        paths = {path: steps(path) for path in [*self.paths.values(), *where]}
-        self.extractor = Extractor(paths, bare=self.paths.get("price"))
+        self.wanted = [*self.paths.values(), *(condition.path for condition in self.where)]
+        self.extractor = self.extractor_with([])
+        self.recent = Recent()
+
+    def extractor_with(self, others: list[str]) -> Extractor:
+        return Extractor(
+            {path: steps(path) for path in [*self.wanted, *others]}, bare=self.paths.get("price")
+        )
 
 
 @dataclass(frozen=True)
@@ -61,21 +89,18 @@ class _Delivery:
 class Decoder:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._shapes = [
-            _Shape("price", settings.price_topic, settings.price_fields, settings.price_where),
-            _Shape("forecast", settings.forecast_topic, settings.forecast_fields, settings.forecast_where),
-        ]
+        self._shapes = [_Shape(kind, settings) for kind in KINDS]
         self._matches: dict[str, Match] = {}
         self._matches_size = 0
 
     def decode(self, messages: Sequence[Message]) -> Batch:
-        """What a message gives depends on that message alone, never on the batch that it came in."""
+        """A message's records and refusals depend on that message alone. Only `notes` look across messages."""
         delivery = self._delivery(messages)
         batch = Batch(_EMPTY["price"], _EMPTY["forecast"])
         wanted = np.ones(len(messages), bool)
         for number, refusal in self._turned_away(delivery):
             wanted[number] = False
-            batch.refusals.append(refusal)
+            batch.refusals += [refusal] if refusal else []
         for shape in self._shapes:
             chosen = (
                 wanted & np.array([shape.kind in match for match in delivery.matches], bool)[delivery.topic]
@@ -118,8 +143,8 @@ class Decoder:
         self._matches[topic] = match
         return match
 
-    def _turned_away(self, delivery: _Delivery) -> Iterator[tuple[int, Refusal]]:
-        """The messages that are refused without being parsed."""
+    def _turned_away(self, delivery: _Delivery) -> Iterator[tuple[int, Refusal | None]]:
+        """The messages that are refused without being parsed, or with no refusal are ignored."""
         settings = self._settings
         sizes = np.fromiter(map(len, delivery.payloads), np.int64, len(delivery.payloads))
         unknown = np.array([not match for match in delivery.matches], bool)[delivery.topic]
@@ -127,10 +152,13 @@ class Decoder:
         for number in np.flatnonzero(unknown | large | (sizes == 0)).tolist():
             message = delivery.messages[number]
             size = max(message.size, len(message.payload))
+            if not size:  # it only clears a retained message
+                yield number, None
+                continue
             if unknown[number]:
                 reason, remedy = "unknown_topic", "check --price-topic and --forecast-topic"
                 cause = f"the topic fits neither {settings.price_topic} nor {settings.forecast_topic}"
-            elif size > settings.max_message_size or (size and not message.payload):
+            elif size > settings.max_message_size or not message.payload:
                 reason, remedy = "message_too_large", "send less at a time, or raise --max-message-size"
                 cause = f"it has {size:,} bytes, and the limit is {settings.max_message_size:,}"
             # A value takes two bytes to write and hundreds to decode, so the size alone is no bound.
@@ -147,17 +175,10 @@ class Decoder:
         found, unreadable = shape.extractor.extract(compress(delivery.payloads, chosen.tolist()))
         for each in unreadable:
             where = delivery.locate(numbers[each.document])
-            remedy = "send one JSON object, or an array of them"
+            remedy = f"send one JSON object or an array of them, or give indexes such as [0] in --{shape.kind}-fields"
             batch.refusals.append(Refusal(shape.kind, "bad_json", where, each.cause, remedy, each.count))
-        table = (
-            Table(found.columns, numbers[found.origin], found.place).where(shape.where).select(shape.paths)
-        )
-        batch.filtered += len(found) - len(table)
-        if not len(table):
-            return
-        table = table.adding(**dict(_from_outside(shape, table, delivery)))
-        reader = FieldReader(self._settings, False, self._settings.timezone, self._settings.date_order)
-        records = Records(shape.kind, table, reader, delivery.locate)
+        records = self._records(shape, replace(found, origin=numbers[found.origin]), delivery)
+        batch.filtered += len(found) - records.offered
         batch.refusals += records.refusals
         if len(origin := records.origin()):
             frame = records.frame().hstack(
@@ -168,6 +189,36 @@ class Decoder:
                 ]
             )
             batch.put(shape.kind, frame)
+            latest = [delivery.messages[number] for number in numbers[-MOST_MESSAGES:].tolist()]
+            if shape.recent.add(latest, records.keys(MOST_KEYS)):
+                batch.notes += self._clashes(shape)
+
+    def _records(self, shape: _Shape, found: Table, delivery: _Delivery) -> Records:
+        reader = FieldReader(self._settings, False, self._settings.timezone, self._settings.date_order)
+        table = meeting(found, shape.where, shape.paths.get(AIM[shape.kind]), reader).select(shape.paths)
+        return Records(
+            shape.kind, table.adding(**dict(_from_outside(shape, table, delivery))), reader, delivery.locate
+        )
+
+    def _clashes(self, shape: _Shape) -> Iterator[str]:
+        """Reads the latest messages again. If records clash, it also fetches the keys that no setting names."""
+        delivery = self._delivery(shape.recent.messages)
+        records = self._records(shape, shape.extractor.extract(delivery.payloads)[0], delivery)
+        topics = []
+
+        def unused(origins: Array) -> dict[str, Column]:
+            topics.append(delivery.locate(origins[-1]))
+            paths = leaves((delivery.payloads[each] for each in np.unique(origins)[-20:]), shape.wanted)
+            table, _ = shape.extractor_with(paths).extract(delivery.payloads)
+            return {
+                path: column for path, column in table.columns.items() if path not in shape.paths.values()
+            }
+
+        if clash := find_clash(records, unused):
+            shape.recent.reported()
+            names = [field for field in ("symbol", "model") if field in FIELDS[shape.kind]]
+            lacking = [field for field in names if field not in [*shape.template.names, *shape.mapped]]
+            yield f"{topics[0]}: {clash.problem}; {clash.remedy([shape.kind], lacking)}"
 
 
 def _from_outside(shape: _Shape, table: Table, delivery: _Delivery) -> Iterator[tuple[str, Column]]:

@@ -7,6 +7,8 @@ import polars as pl
 
 from streameval.model.arrays import PIECE, Array, Ints, runs
 
+_FEW = 200  # below this many values, calls into Polars cost more than they save
+
 
 def factorize(values: pl.Series) -> tuple[Ints, list[Any]]:
     """Each row's index among the distinct values, and those in order of first appearance.
@@ -14,11 +16,15 @@ def factorize(values: pl.Series) -> tuple[Ints, list[Any]]:
     The values are strings, categories or whole numbers, with no nulls.
     """
     codes, lengths, distinct = factorize_runs(values)
-    return codes.repeat(lengths), distinct.to_list()
+    return codes.repeat(lengths), distinct
 
 
-def factorize_runs(values: pl.Series) -> tuple[Ints, Ints, pl.Series]:
-    """As `factorize`, with one index for each run of equal values, and the lengths of the runs."""
+def factorize_runs(values: pl.Series) -> tuple[Ints, Ints, list[Any]]:
+    """As `factorize`, but an index may stand for a run of equal values. The runs' lengths come second."""
+    if len(values) < _FEW:
+        numbers: dict[Any, int] = {}
+        each = [numbers.setdefault(value, len(numbers)) for value in values.to_list()]
+        return np.array(each, np.int64), np.ones(len(each), np.int64), list(numbers)
     # Equal values mostly come in runs, and finding those is much faster than hashing each row.
     starts, lengths = runs(
         (values.rle_id() if values.dtype == pl.String else values.to_physical()).to_numpy()
@@ -29,7 +35,7 @@ def factorize_runs(values: pl.Series) -> tuple[Ints, Ints, pl.Series]:
         codes = heads.cast(pl.Enum(distinct)).to_physical().to_numpy()
     else:
         codes = _index_among(distinct.to_physical(), heads.to_physical())
-    return codes.astype(np.int64, copy=False), lengths, distinct
+    return codes.astype(np.int64, copy=False), lengths, distinct.to_list()
 
 
 def _index_among(distinct: pl.Series, values: pl.Series) -> Array:

@@ -7,10 +7,11 @@ from streameval.model.refusals import Kind
 
 ARRIVAL = "@arrival"
 FIELDS: dict[Kind, tuple[str, ...]] = {
-    "price": ("symbol", "time", "price"),
+    "price": ("symbol", "time", "price", "bid", "ask"),
     "forecast": ("symbol", "model", "issued", "target", "horizon", "step", "value", "values"),
 }
-STAMP: dict[Kind, str] = {"price": "time", "forecast": "issued"}
+STAMP: dict[Kind, str] = {"price": "time", "forecast": "issued"}  # when a record was made
+AIM: dict[Kind, str] = {"price": "time", "forecast": "target"}  # the time that it is about
 
 Step = str | int | None  # a key of an object, an element of an array, or each element of an array
 EACH = None
@@ -26,8 +27,24 @@ def steps(path: str) -> tuple[Step, ...]:
         if key or not brackets:
             found.append(key.replace("\\.", "."))
         found += [int(index) if index else EACH for index in re.findall(r"\[(\d*)\]", brackets)]
-    # An array at the top is a record for each element already.
-    return tuple(found[1:] if found[0] is EACH else found)
+    # An array of objects at the top is a record for each element already.
+    return tuple(
+        found[1:] if found[0] is EACH and all(isinstance(step, str) for step in found[1:2]) else found
+    )
+
+
+def path_of(found: Iterable[Step]) -> str:
+    """The inverse of `steps`."""
+    parts = (
+        "." + step.replace(".", "\\.") if isinstance(step, str) else "[]" if step is EACH else f"[{step}]"
+        for step in found
+    )
+    return "".join(parts).removeprefix(".")
+
+
+def starts_with_index(paths: Iterable[str]) -> bool:
+    """Whether a document is one record that is an array, as for `[3]` or `[][0]`."""
+    return any(not isinstance(step, str) for path in paths for step in steps(path)[:1])
 
 
 def array_of(path: str) -> tuple[Step, ...]:

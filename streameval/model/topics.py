@@ -46,8 +46,9 @@ class Template:
 
     def match(self, topic: str) -> dict[str, str] | None:
         """The names in a topic, or None if it does not fit."""
-        found = self._pattern.fullmatch(topic)
-        return found.groupdict() if found else None
+        # A stray slash is no part of a name.
+        found = self._pattern.fullmatch(topic.rstrip("/") if self.text.endswith("}") else topic)
+        return {field: name.strip("/") for field, name in found.groupdict().items()} if found else None
 
     def match_start(self, topic: str) -> dict[str, str] | None:
         """The names in a topic that stops before the template's last names, which a payload may supply."""

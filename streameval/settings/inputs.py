@@ -3,8 +3,10 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from streameval.model.conditions import Condition, conditions_of
 from streameval.model.durations import parse_duration
 from streameval.model.errors import UserError
 from streameval.model.paths import ARRIVAL, FIELDS, STAMP, columns_of, innermost, steps
@@ -51,12 +53,12 @@ def _topic(kind: Kind) -> Callable[[str], str]:
     return read
 
 
-def _assignments(text: str, example: str) -> dict[str, str]:
+def _assignments(text: str) -> dict[str, str]:
     assigned: dict[str, str] = {}
     for item in items(text):
         name, equals, value = (part.strip() for part in item.partition("="))
         if not name or not equals:
-            raise ValueError(f"{item!r} is not of the form {example}")
+            raise ValueError(f"{item!r} is not of the form ours=yours, such as symbol=ticker")
         if assigned.setdefault(name, value) != value:
             raise ValueError(f"{name!r} is given twice")
     return assigned
@@ -71,7 +73,7 @@ def _check_paths(paths: list[str]) -> None:
 
 def _fields(kind: Kind) -> Callable[[str], dict[str, str]]:
     def read(text: str) -> dict[str, str]:
-        fields = _assignments(text, "ours=yours, such as symbol=ticker")
+        fields = _assignments(text)
         for field, path in fields.items():
             if field not in FIELDS[kind]:
                 ours = ", ".join(FIELDS[kind])
@@ -80,6 +82,8 @@ def _fields(kind: Kind) -> Callable[[str], dict[str, str]]:
                 raise ValueError(f"{field}= needs your name for it")
             if path.startswith(ARRIVAL[:3]) and (field, path) != (STAMP[kind], ARRIVAL):
                 raise ValueError(f"{field}={path} is not possible; only {STAMP[kind]}={ARRIVAL} is")
+        if "price" in fields and fields.keys() & {"bid", "ask"}:
+            raise ValueError("give price, or bid and ask, but not both")
         paths = columns_of(fields)
         _check_paths(list(paths.values()))
         if "values" in paths and innermost(paths.values()) != steps(paths["values"]):
@@ -90,9 +94,27 @@ def _fields(kind: Kind) -> Callable[[str], dict[str, str]]:
 
 
 def _where(text: str) -> dict[str, str]:
-    wanted = _assignments(text, "field=value, such as INTERVENTION=0")
-    _check_paths(list(wanted))
-    return wanted
+    conditions = [Condition.parse(item) for item in items(text)]
+    _check_paths([condition.path for condition in conditions])
+    held: dict[str, str] = {}
+    for condition in conditions:
+        if held.setdefault(condition.key, condition.value) != condition.value:
+            raise ValueError(f"{condition.name!r} is given twice; part several values with |")
+    return held
+
+
+def _time_format(text: str) -> str:
+    """A pattern will do if it reads back a time that it wrote."""
+    import polars as pl  # late: most starts have no pattern to try
+
+    from streameval.model.time_formats import read_by_format
+
+    time = datetime(2024, 11, 23, tzinfo=UTC)
+    with contextlib.suppress(ValueError, pl.exceptions.PolarsError):
+        read = read_by_format(pl.Series([time.strftime(text)]), text)[0]
+        if read and read.date() == time.date() and "%Z" not in text:
+            return text
+    raise ValueError(f"{text!r} is not a pattern such as '%m%d%Y %H:%M', with a whole date and no %Z")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +141,7 @@ class InputSettings:
         _fields("price"),
         "",
         "LIST",
-        "Your names for symbol, time and price, such as time=data.T,price=data.p. "
+        "Your names for symbol, time and price (or bid and ask), such as time=data.T,price=data.p. "
         "time=@arrival stamps a feed that has no times.",
     )
     forecast_fields: dict[str, str] = setting(
@@ -130,16 +152,19 @@ class InputSettings:
         "target=points[].end makes a record of each element.",
     )
     price_where: dict[str, str] = setting(
-        _where, "", "LIST", "Keep only prices with these values, such as data.k.x=true or region=NSW1|SA1."
+        _where,
+        "",
+        "LIST",
+        "Keep only prices that meet these conditions, such as region=NSW1|SA1, flag!=1 or price>0.",
     )
     forecast_where: dict[str, str] = setting(
-        _where, "", "LIST", "Keep only forecasts with these values, such as INTERVENTION=0."
+        _where, "", "LIST", "Keep only forecasts that meet these conditions, such as INTERVENTION=0."
     )
     timezone: str | None = setting(
         optional(_zone),
         None,
         "ZONE",
-        "The zone of times that carry none, and of the window today.",
+        "The zone of times that carry none, of calendar days, and of the window today.",
         commands=(RUN, DEMO, SCORE, REPLAY),
     )
     date_order: str | None = setting(
@@ -147,6 +172,12 @@ class InputSettings:
         None,
         "ORDER",
         "How to read a date such as 01/02/2024: dmy, mdy or ymd. Most files show it by themselves.",
+    )
+    time_format: str | None = setting(
+        optional(_time_format),
+        None,
+        "PATTERN",
+        "A strftime pattern, such as '%m%d%Y %H:%M'. Times that do not fit it are read as usual.",
     )
     price_shift: int = setting(
         parse_duration,
@@ -161,9 +192,9 @@ class InputSettings:
 
     def __post_init__(self) -> None:
         for kind in FIELDS:
-            fields, where = self.fields_of(kind), self.where_of(kind)
+            fields = self.fields_of(kind)
             try:
-                array = innermost([*columns_of(fields).values(), *where])
+                array = innermost(self.paths_of(kind))
                 if "values" in fields and array != steps(columns_of(fields)["values"]):
                     raise ValueError("no condition can lie inside the array of values")
             except ValueError as error:
@@ -177,8 +208,12 @@ class InputSettings:
     def fields_of(self, kind: Kind) -> dict[str, str]:
         return self.price_fields if kind == "price" else self.forecast_fields
 
-    def where_of(self, kind: Kind) -> dict[str, str]:
-        return self.price_where if kind == "price" else self.forecast_where
+    def where_of(self, kind: Kind) -> list[Condition]:
+        return conditions_of(self.price_where if kind == "price" else self.forecast_where)
+
+    def paths_of(self, kind: Kind) -> list[str]:
+        """The columns and paths that the fields and conditions name."""
+        return [*columns_of(self.fields_of(kind)).values(), *(each.path for each in self.where_of(kind))]
 
 
 @dataclass(frozen=True, kw_only=True)

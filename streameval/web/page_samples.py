@@ -5,6 +5,7 @@ import shlex
 from datetime import UTC, datetime
 from typing import Any
 
+from streameval.model.conditions import Condition
 from streameval.model.paths import ARRIVAL, Step, steps
 from streameval.model.topics import Template
 from streameval.settings import Settings
@@ -17,8 +18,8 @@ def sample_commands(settings: Settings, broker: str, now: int) -> list[str]:
     # Rounded, so that the text stands still while the reader selects it.
     target = now - now % 600
     issued, due = (f"{datetime.fromtimestamp(time, UTC):%FT%TZ}" for time in (target - 60, target))
-    price = settings.price_topic, settings.price_fields, settings.price_where
-    forecast = settings.forecast_topic, settings.forecast_fields, settings.forecast_where
+    price = settings.price_topic, settings.price_fields, settings.where_of("price")
+    forecast = settings.forecast_topic, settings.forecast_fields, settings.where_of("forecast")
     aim = {"horizon": "1m"} if ARRIVAL in settings.forecast_fields.values() else {"target": due}
     node = broker.partition(",")[0]
     return [
@@ -29,11 +30,21 @@ def sample_commands(settings: Settings, broker: str, now: int) -> list[str]:
 
 
 def _command(
-    broker: str, topic: str, fields: dict[str, str], where: dict[str, str], record: dict[str, Any]
+    broker: str, topic: str, fields: dict[str, str], where: list[Condition], record: dict[str, Any]
 ) -> str:
     record |= {name: text for name, text in _NAMES.items() if name in fields}
+    if fields.keys() & {"bid", "ask"}:
+        record |= dict.fromkeys(("bid", "ask"), record.pop("price"))
+    values = {fields.get(name, name): value for name, value in record.items()}
+    for condition in where:
+        if condition.operator == "=" and not condition.of_length:
+            values[condition.path] = condition.choices[0]
+        elif condition.compares:
+            values.setdefault(
+                condition.path, float(condition.value) + (1 if ">" in condition.operator else -1)
+            )
     payload = None
-    for path, value in ({fields.get(name, name): value for name, value in record.items()} | where).items():
+    for path, value in values.items():
         if path != ARRIVAL:
             payload = _placed(payload, steps(path), value)
     url = f"{broker}/{Template(topic).fill(**_NAMES)}"

@@ -2,10 +2,15 @@
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+import pytest
+
+import streameval
 from streameval.inputs.files.reader import read_inputs
 from streameval.inputs.messages import Decoder
 from streameval.model.mqtt_message import Message
@@ -68,3 +73,33 @@ def section(page, heading):
 
 def blocks(page, heading):
     return re.findall(r"```\w+\n(.*?)```", section(page, heading), re.S)
+
+
+def saved(content, name="in.csv"):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def case(name):
+    """The prices and the forecasts of a folder of `cases`, or its one file."""
+    return sorted((Path(__file__).parent / "cases" / name).iterdir(), reverse=True)
+
+
+def figures(*inputs, **settings):
+    """The pairs and the MAE of each model."""
+    scores = streameval.score(*inputs, windows="all", **settings).filter(horizon="latest")
+    return [
+        (pairs, round(mae, 6)) for pairs, mae in scores.sort("symbol", "model").select("pairs", "mae").rows()
+    ]
+
+
+def cures(text):
+    """The flags that a message advises, as keywords, read as a shell would read them."""
+    found = re.findall(r"--([a-z-]+)[ =]('[^']*'|[^\s;]*[^\s,.;])", str(text))
+    return [{flag.replace("-", "_"): shlex.split(value)[0]} for flag, value in found]
+
+
+def stop(*inputs, **settings):
+    with pytest.raises(ValueError, match="--") as caught:
+        figures(*inputs, **settings)
+    return str(caught.value)

@@ -4,7 +4,6 @@ import gzip
 import json
 import zipfile
 from datetime import datetime, timedelta
-from pathlib import Path
 
 import openpyxl
 import polars as pl
@@ -12,7 +11,7 @@ import pytest
 
 from streameval.inputs.files import json_files
 from streameval.model.errors import UserError
-from tests.inputs.reading import HOUR, MINUTE, at, forecasts, prices, read, refused
+from tests.inputs.reading import HOUR, MINUTE, at, forecasts, prices, read, refused, saved
 
 NAMES = ["time", "actual", "arima"]
 ROWS = [
@@ -23,16 +22,6 @@ ROWS = [
 ]
 RECORDS = [dict(zip(NAMES, (str(time), *values), strict=True)) for time, *values in ROWS]
 NOON = at("2024-03-12T12:00")
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def saved(content, name="in.csv"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
 
 
 def table(time="{}", number=str, mark=",", names=NAMES, rows=ROWS, end="\n"):
@@ -376,7 +365,11 @@ def test_where_a_file_cannot_tell_the_message_names_the_flag(text, said, setting
             {},
             'only in "area".*symbol=',
         ),
-        ("date,hour,y,m\n" + "".join(f"2024-01-01,{hour},1,2\n" for hour in range(24)), {}, 'only in "hour"'),
+        (
+            "date,period,y,m\n" + "".join(f"2024-01-01,{n},1,2\n" for n in range(48)),
+            {},
+            'only in "period".*13:00',
+        ),
     ],
     ids=range(12),
 )

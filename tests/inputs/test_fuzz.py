@@ -20,6 +20,12 @@ SETTINGS = [
         "price_fields": "time=points[].time,price=points[].price",
         "forecast_fields": "target=points[].target,value=points[].value,model=points[0].model",
     },
+    {
+        "timezone": "America/New_York",
+        "time_format": "%d.%m.%y %H",
+        "price_where": "value>-5,model!=A,target@length!=1h",
+        "forecast_fields": "issued=[0].issued,horizon=[0].horizon,value=[].value",
+    },
 ]
 
 ODD_TEXT = ["", " ", "NaN", "-inf", "1e999", "\0", "\ud800", '"', "\\", "null", "٣", "1_0", " 5", "+5", "0x1"]
@@ -33,7 +39,9 @@ written_times = st.tuples(
         ["2025-10-26", "2025-03-30", "2025/02/30", "0000-01-01", "9999-12-31", "01.02.25", "3 May 2025"]
     ),
     st.sampled_from(["", "T02:15", " 24:00:00", "T23:59:60", " 02:15:00.5", "T12:00:00.1234567", " 1:05 PM"]),
-    st.sampled_from(["", "Z", "+02:00", "-0330", "-00:30", "+19:59", "+1", " CET", " - 03:00"]),
+    st.sampled_from(
+        ["", "Z", "+02:00", "-0330", "-00:30", "+19:59", "+1", " CET", " - 03:00", " US/Eastern", " No/Where"]
+    ),
 ).map("".join)
 epochs = st.builds(
     lambda seconds, unit: seconds * unit,
@@ -42,10 +50,19 @@ epochs = st.builds(
 )
 times = written_times | epochs | epochs.map(str)
 numbers = st.floats(-1e3, 1e3) | st.integers(-9, 9).map(str)
-durations = st.sampled_from(["1m", "1h30m", "PT5M", "0:05:00", "0s", "399d", "99999999999999w", "P", "1e9h"])
+durations = st.sampled_from(
+    ["1m", "1h30m", "PT5M", "0:05:00", "0s", "399d", "1d", "P1M", "99999999999999w", "P", "1e9h"]
+)
 names = st.sampled_from(["A", "m", " A ", "é", 1])
 FIELDS = {"time": times, "price": numbers, "issued": times, "value": numbers, "horizon": durations}
-OPTIONAL = {"target": times, "step": durations, "symbol": names, "model": names}
+OPTIONAL = {
+    "target": times,
+    "step": durations,
+    "symbol": names,
+    "model": names,
+    "bid": numbers,
+    "ask": numbers,
+}
 flat = st.builds(
     dict.__or__,
     st.fixed_dictionaries(FIELDS, optional=OPTIONAL | {"values": st.lists(numbers | junk, max_size=3)}),
@@ -94,7 +111,7 @@ def check(options, messages, copies):
     assert all(str(refusal).isprintable() for refusal in together.refusals)
 
 
-@pytest.mark.parametrize("options", SETTINGS, ids=["plain", "zoned", "arrival", "nested"])
+@pytest.mark.parametrize("options", SETTINGS, ids=["plain", "zoned", "arrival", "nested", "indexes"])
 @settings(
     max_examples=20, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -153,7 +153,7 @@ def test_a_bad_value_leaves_the_rest_of_its_path_in_place():
         ("prices/A", "101.25", {"missing_field": 1}),
         ("prices/A", " " * 9000, {"message_too_large": 1}),
         ("prices/A", [0] * 101, {"message_too_large": 1}),
-        ("prices/A", b"", {"bad_json": 1}),
+        ("prices/A", b"", {}),
         ("prices/A", [], {}),
         ("prices", PRICE, {"missing_field": 1}),
         ("weather/A", PRICE, {"unknown_topic": 1}),

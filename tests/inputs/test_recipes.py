@@ -61,6 +61,12 @@ def test_binance_klines(follow):
     assert prices(follow("Binance klines", messages)) == closes
 
 
+def test_kraken_trades(follow):
+    trade = [7, [["5.1", "1", "1710324000.5"]], "trade", "X/EUR"]
+    batch = follow("Kraken trades", [("kraken", trade), ("kraken", {"event": "heartbeat"})])
+    assert prices(batch) == [("X/EUR", 1_710_324_000_500_000, 5.1)]
+
+
 @pytest.mark.parametrize("together", [True, False])
 def test_amber(follow, together):
     states = json.loads(shared_data("as-saved/amber_homeassistant_states.json").read_text())

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from streameval.inputs.cells.faults import Fault
-from streameval.inputs.cells.tables import distinct
+from streameval.inputs.cells.tables import distinct, sample
+from streameval.inputs.cells.zones import localize
 from streameval.model.arrays import Array
 from streameval.model.durations import DAY, HOUR, MINUTE, SECOND
 
@@ -34,6 +35,7 @@ _TIME = rf"""(?xi-u) ^
         (?: \s* (?<half>[ap]) \.?m\.? )?
         (?: \s* \(? (?<zone>{"|".join(_ZONES)}) \)? )?
         (?: \s? (?<sign>[-+]) (?<hours>[01]?\d) (?: :? (?<minutes>[0-5]\d) )? (?: \[ [\w/+-]+ \] )? )?
+        (?: \s (?<region> [a-z]+ / [\w/+-]+ ) )?
     )? $"""
 # The end of `01.01.2024 00:00 - 01.01.2024 01:00`, or of `01.01.2024 00:00 - 01:00`.
 INTERVAL_END = r"\s[-–]\s\d[\d./:\sT+-]*\d:\d\d[\w\s():+-]*$"
@@ -73,12 +75,29 @@ def read_written(cells: pl.Series, order: str | None) -> tuple[Array, Array, Arr
         )
     faults[[not text for text in texts]] = Fault.MISSING
     micros = day.fill_null(0).to_numpy() * DAY + read["clock"].to_numpy()
-    return micros[codes], read["naive"].to_numpy()[codes], faults[codes]
+    naive = read["naive"].to_numpy(writable=True)
+    for region in parts["region"].filter(naive).drop_nulls().unique():
+        rows = np.flatnonzero((parts["region"] == region).fill_null(False).to_numpy() & naive & (faults == 0))
+        try:
+            micros[rows], unclear = localize(micros[rows], region)
+            naive[rows], faults[rows] = False, (unclear > 0) * Fault.CLOCK_CHANGE
+        except pl.exceptions.ComputeError:  # no such zone
+            faults[rows] = Fault.NOT_A_TIME
+    return micros[codes], naive[codes], faults[codes]
 
 
 def are_dates(text: pl.Series) -> pl.Series:
     """Whether each cell is a date in some order, with a time of day or without."""
     return _days(_parts(text)["date"], _FORMATS).is_not_null()
+
+
+def are_times(text: pl.Series) -> pl.Series:
+    """Whether each cell is a date, or an epoch of this century."""
+    return text.str.contains(r"^[12]\d{9}(\d{3}){0,3}(\.\d+)?$") | are_dates(text)
+
+
+def are_intervals(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and sample(cells).str.contains(INTERVAL_END).any()
 
 
 def _parts(text: pl.Series) -> pl.DataFrame:

@@ -27,7 +27,11 @@ class Fault(IntEnum):
     NOT_A_NUMBER = "bad_number", "is not a number"
     NOT_FINITE = "bad_number", "is not a finite number"
     LARGE_NUMBER = "value_too_large", "is not under {max_value:g} in size", "raise --max-value"
-    NOT_A_TIME = "bad_time", "is not a time", "write ISO 8601 (2027-01-04T14:30:00Z) or an epoch"
+    NOT_A_TIME = (
+        "bad_time",
+        "is not a time",
+        "write ISO 8601 (2027-01-04T14:30:00Z) or an epoch, or set --time-format",
+    )
     FAR_TIME = "bad_time", "is not between the years 1900 and 2200"
     SPREADSHEET_TIME = (
         "bad_time",
@@ -41,6 +45,12 @@ class Fault(IntEnum):
         "ambiguous_time",
         "does not exist in {timezone}, as the clocks go forward",
         "write its offset, or check --timezone",
+    )
+    CLOCK_CHANGE = "ambiguous_time", "is in an hour that a clock change repeats or skips", "write its offset"
+    MONTHS = (
+        "bad_duration",
+        "is in months or years, which have no fixed length",
+        "give each value a target instead",
     )
     NOT_A_DURATION = "bad_duration", "is not a duration above zero", "write it with its unit: 30s, 5m or 1h"
     NOT_AHEAD = (

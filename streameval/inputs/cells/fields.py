@@ -16,15 +16,19 @@ from streameval.inputs.cells.tables import Column, as_labels, distinct
 from streameval.inputs.cells.times import Times, read_times
 from streameval.inputs.cells.zones import localize, settle_repeated
 from streameval.model.arrays import Array
-from streameval.model.durations import parse_duration
+from streameval.model.durations import DAY, parse_duration
 from streameval.model.factorize import factorize_runs
 from streameval.model.frames import MAX_TIME, MIN_TIME
 from streameval.settings import Settings
 
 _UNFIT_FOR_A_NAME = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ufffd]")
-_ISO_DURATION = re.compile(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?")
+_ISO_DURATION = re.compile(r"P(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?")
 _TIMEDELTA = re.compile(r"(?:(\d+) days?,? ?)?(?:(\d+):(\d\d):([\d.]+))?")  # as Python and pandas write one
-_UTC_IN_NAME = re.compile(r"(utc|gmt)\W*($| and )", re.IGNORECASE)  # "and" joins a date's name to a time's
+_MONTHS = re.compile(r"P\d+[YM].*|\d+ ?(M|(?i:mo|months?|y|years?))")
+_WHOLE_DAYS = re.compile(r"\d+ ?[dw]|P\d+[DW]|\d+ days?", re.IGNORECASE)
+# As in `Time (UTC)` and `Gmt time`. "and" joins the name of a date's column to that of its time.
+_UTC_IN_NAME = re.compile(r"(utc|gmt)\W*($| and )|(?<![a-z])(utc|gmt)[\W_]*(time|date)", re.IGNORECASE)
+_PERIOD_END = re.compile(r"end|\b(hour|he|hr)\b", re.IGNORECASE)
 
 
 class Read(NamedTuple):
@@ -68,26 +72,48 @@ class FieldReader:
         faults[((values >= limit) | (values <= -limit)) & (faults == 0)] = Fault.LARGE_NUMBER
         return _spread(column, values, faults)
 
-    def durations(self, column: Column) -> Read:
+    def durations(self, column: Column) -> tuple[Read, Array]:
+        """Also whether each is written in whole days, as `1d` is and `24h` is not."""
         cells = column.cells
         if cells.dtype == pl.Duration:
-            cells = cells.dt.total_microseconds().cast(pl.String) + "us"
+            micros = cells.dt.total_microseconds()
+            cells = (
+                micros.cast(pl.String) + "us"
+                if (micros % DAY != 0).any()
+                else (micros // DAY).cast(pl.String) + "d"
+            )
         texts, codes = distinct(cells)
-        read = np.array(
-            [_duration(text.strip() if len(text) < 60 else "too long") for text in texts], np.int64
-        ).reshape(-1, 2)
-        return _spread(column, read[:, 0][codes], read[:, 1].astype(np.uint8)[codes])
+        texts = [text.strip() if len(text) < 60 else "too long" for text in texts]
+        read = np.array(list(map(_duration, texts)), np.int64).reshape(-1, 2)
+        days = np.array([_WHOLE_DAYS.fullmatch(text) is not None for text in texts], bool)
+        return _spread(column, read[:, 0][codes], read[:, 1].astype(np.uint8)[codes]), column.spread(
+            days[codes]
+        )
 
     def written_times(self, cells: pl.Series) -> Times:
         """Remembered, since a file's times are looked at for their zones and order before they are used."""
         key = id(cells), self.date_order
         if key not in self._times:
-            self._times[key] = cells, read_times(cells, self.date_order, in_file=self.in_file)
+            self._times[key] = (
+                cells,
+                read_times(cells, self.date_order, self.settings.time_format, in_file=self.in_file),
+            )
         return self._times[key][1]
 
     def times(self, column: Column, shift: int, series_keys: Sequence[Sequence[Column]]) -> Read:
         """`series_keys` are the ways to group a file's rows so that each group's times run in order."""
         times = self.written_times(column.cells)
+        read = self._instants(column, times, shift, series_keys)
+        if self.in_file and _PERIOD_END.search(column.name) and (unclear := _at_clock_changes(read)):
+            # The hour that ends at 02:00 may be named by the clock that ran during it, which has changed by
+            # 02:00. Its last microsecond is still on that clock.
+            ending = self._instants(column, times._replace(micros=times.micros - 1), shift + 1, series_keys)
+            return ending if _at_clock_changes(ending) < unclear else read
+        return read
+
+    def _instants(
+        self, column: Column, times: Times, shift: int, series_keys: Sequence[Sequence[Column]]
+    ) -> Read:
         micros, faults = times.micros, times.faults.copy()
         if len(micros) and (
             micros.min() + min(shift, 0) < MIN_TIME or int(micros.max()) + max(shift, 0) > MAX_TIME
@@ -111,6 +137,10 @@ class FieldReader:
         return Read(micros + shift if shift else micros, faults)
 
 
+def _at_clock_changes(read: Read) -> int:
+    return int(np.isin(read.faults, [Fault.REPEATED_HOUR, Fault.SKIPPED_HOUR]).sum())
+
+
 def _spread(column: Column, values: Array, faults: Array) -> Read:
     values = column.spread(values)
     return Read(values, column.spread(faults) if faults.any() else np.zeros(len(values), np.uint8))
@@ -120,8 +150,11 @@ def _spread(column: Column, values: Array, faults: Array) -> Read:
 def _duration(text: str) -> tuple[int, int]:
     if not text:
         return 0, Fault.MISSING
+    if _MONTHS.fullmatch(text):
+        return 0, Fault.MONTHS
     if found := _ISO_DURATION.fullmatch(text) or _TIMEDELTA.fullmatch(text):
-        text = "".join(count + unit for count, unit in zip(found.groups(), "dhms", strict=True) if count)
+        units = "wdhms"[-len(found.groups()) :]
+        text = "".join(count + unit for count, unit in zip(found.groups(), units, strict=True) if count)
     try:
         microseconds = parse_duration(text)
     except ValueError:

@@ -1,6 +1,5 @@
 """What messages and files are both turned into: columns of cells that nobody has read yet."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -58,13 +57,15 @@ class Table:
     columns: dict[str, Column]
     origin: Array  # the message or line of each row
     place: Array | None = None  # each row's number within its innermost array, or -1 where there was none
+    source: Array | None = None  # the row that each had before any were taken; None if it still has
 
     def __len__(self) -> int:
         return len(self.origin)
 
     def take(self, rows: Array) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return Table(columns, self.origin[rows], None if self.place is None else self.place[rows])
+        place = None if self.place is None else self.place[rows]
+        return Table(columns, self.origin[rows], place, rows if self.source is None else self.source[rows])
 
     def select(self, names: Mapping[str, str]) -> "Table":
         """The table by our fields, given the user's name for each. An absent column stays absent."""
@@ -74,27 +75,10 @@ class Table:
     def adding(self, **columns: Column) -> "Table":
         return replace(self, columns=self.columns | columns)
 
-    def where(self, wanted: Mapping[str, str]) -> "Table":
-        """The rows that have the wanted value, or one of `a|b`, in each of the named columns."""
-        if not wanted:
-            return self
-        keep = np.full(len(self), all(name in self.columns for name in wanted))
-        for name in wanted.keys() & self.columns.keys():
-            choices = {_comparable(choice) for choice in wanted[name].split("|")}
-            texts, codes = distinct(self.columns[name].cells)
-            matches = np.array([_comparable(text) in choices for text in texts], bool)
-            keep &= self.columns[name].spread(matches[codes])
-        return self.take(np.flatnonzero(keep))
-
-
-def _comparable(text: str) -> str:
-    text = text.removeprefix(NOT_TEXT).strip()
-    if text.lower() in ("true", "false"):
-        return text.lower()
-    return text.rstrip("0").rstrip(".") if re.fullmatch(r"-?\d+\.\d+", text) else text
-
 
 def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.String:
+        return cells
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
         return pl.Series(
             [None if cell is None else f"{NOT_TEXT}{cell}" for cell in cells.to_list()], dtype=pl.String
@@ -110,7 +94,8 @@ def sample(cells: pl.Series) -> pl.Series:
 
 def as_labels(cells: pl.Series) -> pl.Series:
     """Ready for `factorize`: as text with "" for an empty cell, unless they are categories or whole numbers."""
-    plain = cells.dtype.is_integer() or cells.dtype in (pl.Categorical, pl.Enum)
+    dtype = cells.dtype
+    plain = dtype.is_integer() or isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
     return cells if plain and not cells.has_nulls() else as_text(cells).fill_null("")
 
 

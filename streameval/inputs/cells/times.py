@@ -11,6 +11,7 @@ from streameval.inputs.cells.faults import Fault
 from streameval.inputs.cells.tables import as_text, sample
 from streameval.model.arrays import Array
 from streameval.model.durations import MINUTE
+from streameval.model.time_formats import read_by_format
 
 _ISO = re.compile(
     r"[0-9]{4}([-/])[0-9]{2}[-/][0-9]{2}"
@@ -28,11 +29,19 @@ class Times(NamedTuple):
     faults: Array
 
 
-def read_times(cells: pl.Series, order: str | None, *, in_file: bool) -> Times:
+def read_times(cells: pl.Series, order: str | None, pattern: str | None, *, in_file: bool) -> Times:
     """In a file, the whole column says what its numbers are. In a message, a number is always an epoch."""
     if isinstance(cells.dtype, pl.Datetime | pl.Date):
         return _typed(cells)
     cells = cells if cells.dtype.is_numeric() else as_text(cells)
+    if pattern:
+        times = _typed(read_by_format(as_text(cells), pattern))
+        if len(left := np.flatnonzero(times.faults)):
+            times = times._replace(micros=times.micros.copy())
+            times.micros[left], times.naive[left], times.faults[left] = read_times(
+                cells[left], order, None, in_file=in_file
+            )
+        return times
     some = sample(cells) if in_file else None
     if some is not None and _are_compact_dates(some):
         spaced = as_text(cells).str.replace(r"^\s*(\d{8})(?:\.0)?\s*$|^\s*(\d{8})(\d+)\s*$", "$1$2 $3")
@@ -54,7 +63,7 @@ def _in_passes(cells: pl.Series, order: str | None, passes: int) -> Times:
     else:
         return Times(*read_written(cells, order))
     times = Times(
-        micros.fill_null(0).to_numpy(writable=micros.has_nulls()),
+        micros.fill_null(0).to_numpy(writable=True) if micros.has_nulls() else micros.to_numpy(),
         np.full(len(cells), naive),
         np.zeros(len(cells), np.uint8),
     )

@@ -5,17 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from streameval.inputs.cells.dates import DAY_FIRST, INTERVAL_END, MONTH_FIRST, YEAR_FIRST, date_order_of
+from streameval.inputs.cells.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, are_intervals, date_order_of
 from streameval.inputs.cells.faults import Fault, one_line, quote
 from streameval.inputs.cells.fields import FieldReader
 from streameval.inputs.cells.numbers import COMMA, POINT, decimal_evidence
-from streameval.inputs.cells.tables import Column, Table, as_text, sample
+from streameval.inputs.cells.tables import Column, Table, as_text
 from streameval.inputs.files.sheets import Sheet
 from streameval.model.arrays import Array
 from streameval.model.errors import UserError
 
 _TIMES = ("time", "issued", "target")
-_NUMBERS = ("price", "value", "values")
 _ORDERS = {DAY_FIRST: "day first", MONTH_FIRST: "month first", YEAR_FIRST: "year first"}
 _ENOUGH_CELLS = 20_000
 
@@ -40,7 +39,7 @@ def has_zones(reader: FieldReader, tables: Iterable[Table]) -> bool:
 
 def date_order(sheet: Sheet, reader: FieldReader, tables: Iterable[Table]) -> str | None:
     columns = _columns(tables, _TIMES)
-    if any(sample(column.cells).str.contains(INTERVAL_END).any() for _, column in columns):
+    if any(are_intervals(column.cells) for _, column in columns):
         sheet.notes.append("read each interval as its start")
     doubts = [
         (table, column, reader.written_times(column.cells).faults == Fault.DATE_ORDER)
@@ -57,24 +56,23 @@ def date_order(sheet: Sheet, reader: FieldReader, tables: Iterable[Table]) -> st
     return order
 
 
-def decimal_mark(sheet: Sheet, tables: Iterable[Table]) -> str:
-    columns = [
-        (table, column) for table, column in _columns(tables, _NUMBERS) if column.cells.dtype == pl.String
-    ]
+def decimal_mark(sheet: Sheet, names: Iterable[str]) -> str:
+    """`names` are the columns that are read as numbers."""
+    columns = [column for name in names if (column := sheet.table.columns[name]).cells.dtype == pl.String]
     if not sheet.semicolons and not any(
-        column.cells.str.contains(",", literal=True).any() for _, column in columns
+        column.cells.str.contains(",", literal=True).any() for column in columns
     ):
         return POINT
-    points, commas, either = decimal_evidence((column.cells for _, column in columns), _ENOUGH_CELLS)
+    points, commas, either = decimal_evidence((column.cells for column in columns), _ENOUGH_CELLS)
     if either and points == commas == 0:
         points, commas, _ = decimal_evidence(
             (column.cells for column in sheet.table.columns.values()), _ENOUGH_CELLS
         )
     if either and points == commas:
-        for table, column in columns:
+        for column in columns:
             if column.spread(cells := (column.cells == either).fill_null(False).to_numpy()).any():
                 question = "may have decimals or thousands, and the file does not settle it"
-                raise _ask(sheet, table, column, cells, f"{question}; set --decimal to point or comma")
+                raise _ask(sheet, sheet.table, column, cells, f"{question}; set --decimal to point or comma")
     if commas > points:
         sheet.notes.append("read numbers with a decimal comma")
     return COMMA if commas > points else POINT

@@ -41,6 +41,12 @@ def find_header(head: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
         named = sum(column < len(rows[at]) and rows[at][column] in words for column in usual)
         complete = named >= len(usual - {0}) and len(rows[at]) > 1 and 2 * len(words) >= len(usual)
         plausible = min(usual, default=0) not in values[at] and (complete or (known and len(words) > 1))
+        # AEMO's header starts with the report's version, a number that its rows repeat.
+        plausible = plausible or any(
+            cell in wanted or is_known(cell)
+            for column, cell in enumerate(rows[at])
+            if column in usual and cell in words
+        )
         return (known + complete, named, at) if plausible and words else (0, 0, -1)
 
     def filled(end: int) -> int:

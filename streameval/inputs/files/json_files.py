@@ -12,24 +12,28 @@ import polars as pl
 
 from streameval.inputs.cells.tables import Column, Table
 from streameval.inputs.documents import UNREADABLE, Extractor, elements_of
+from streameval.inputs.leaves import leaves
+from streameval.model.arrays import Array
 from streameval.model.errors import UserError
-from streameval.model.paths import EACH, Step, innermost, steps
+from streameval.model.paths import EACH, Step, innermost, starts_with_index, steps
 
 Broken = list[tuple[int, str, int]]  # what made no row: where, why, how many
 
 _MOST_KEYS = 2000
+_LOOKED_AT = 20  # documents, for the paths that they have
 _BLOCK = 20_000  # documents; decoded, each takes a kilobyte
 _decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def read_json(data: bytes, wanted: Collection[str]) -> tuple[Table, str, Broken]:
     """The table, what its origins count, and the documents that made no row."""
-    documents, unit = _documents(data)
+    documents, unit = _documents(data, wanted)
     keys: dict[str, object] = {}
     tables: list[Table] = []
     broken: Broken = []
     while (block := dict(islice(documents, _BLOCK))) or not tables:
-        _add_keys(keys, block.values())
+        if not starts_with_index(wanted):
+            _add_keys(keys, block.values())
         table, unreadable = Extractor(_paths(keys, wanted)).extract(block.values())
         numbers = np.array(list(block), np.int64)
         tables.append(replace(table, origin=numbers[table.origin]))
@@ -37,9 +41,26 @@ def read_json(data: bytes, wanted: Collection[str]) -> tuple[Table, str, Broken]
     return _stacked(tables), unit, broken
 
 
-def _documents(data: bytes) -> tuple[Iterator[tuple[int, bytes]], str]:
+def paths_in(data: bytes, wanted: Collection[str]) -> list[str]:
+    """The paths that the first documents offer."""
+    documents = (document for _, document in islice(_documents(data, wanted)[0], _LOOKED_AT))
+    return leaves(documents, wanted, any_array=True)
+
+
+def nested_columns(data: bytes, wanted: Collection[str], origins: Array) -> dict[str, Column]:
+    """The table's columns, and those that these of its documents have deeper down."""
+    numbers = set(np.unique(origins)[:_LOOKED_AT].tolist())
+    found = leaves(
+        (document for number, document in _documents(data, wanted)[0] if number in numbers), wanted
+    )
+    deeper = [path for path in found if len(steps(path)) > 1 or starts_with_index(wanted)]
+    return read_json(data, [*wanted, *deeper])[0].columns if deeper else {}
+
+
+def _documents(data: bytes, wanted: Collection[str]) -> tuple[Iterator[tuple[int, bytes]], str]:
     try:
-        return enumerate(map(bytes, elements_of(data)), start=1), "record"
+        elements = elements_of(data)
+        return enumerate([data] if starts_with_index(wanted) else map(bytes, elements), start=1), "record"
     except UNREADABLE as error:
         first = list(islice(filter(bytes.strip, io.BytesIO(data)), 2))
         if len(first) == 1 or first[0].strip() in (b"[", b"{", b"[{"):

@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
 
-from streameval.inputs.cells.dates import are_dates
+from streameval.inputs.cells.dates import are_dates, are_times
 from streameval.inputs.cells.faults import listed, quote
 from streameval.inputs.cells.numbers import BLANK, are_numbers
 from streameval.inputs.cells.tables import as_text, sample
 from streameval.inputs.files.sheets import Sheet
-from streameval.inputs.files.vocabulary import USUAL, is_index, key, may_be_a_model, words
+from streameval.inputs.files.vocabulary import USUAL, is_hour, is_index, key, may_be_a_model, words
+from streameval.model.conditions import LENGTH, Condition
 from streameval.model.errors import UserError
 from streameval.model.paths import ARRIVAL
 from streameval.model.refusals import Kind
+from streameval.model.time_formats import read_by_format
 from streameval.settings import Settings
 
 _CLOCK = r"(?i)^(1899-12-3[01] )?\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*(z|[-+]\d\d:?\d\d)?$"
+_NUMERIC = ("price", "bid", "ask", "value", "values")
 _MEANINGS = {"time": "the time", "price": "the actual price", "target": "the time that is forecast"}
 
 
@@ -27,6 +30,7 @@ class _Content:
     """What most cells of a column are."""
 
     cells: pl.Series
+    time_format: str | None
 
     @cached_property
     def _sample(self) -> pl.Series:
@@ -38,11 +42,13 @@ class _Content:
 
     @cached_property
     def dates(self) -> bool:
+        if self.time_format and self._mostly(read_by_format(self._sample, self.time_format).is_not_null()):
+            return True
         return self._mostly(are_dates(self._sample))
 
     @cached_property
     def times(self) -> bool:
-        return self._mostly(self._sample.str.contains(r"^[12]\d{9}(\d{3}){0,3}(\.\d+)?$")) or self.dates
+        return self._mostly(are_times(self._sample)) or (bool(self.time_format) and self.dates)
 
     @cached_property
     def numbers(self) -> bool:
@@ -60,8 +66,17 @@ class _Content:
         return self._mostly(self._sample.str.contains(_CLOCK))
 
     @cached_property
+    def hours(self) -> bool:
+        numbers = self._sample.cast(pl.Float64, strict=False)
+        return numbers.n_unique() > 1 and numbers.is_in(list(map(float, range(26)))).fill_null(False).all()
+
+    @cached_property
     def days(self) -> bool:
-        return self._mostly(~self._sample.str.contains("[1-9]0?:|:0?[1-9]")) and self.dates
+        timed = "[1-9]0?:|:0?[1-9]"
+        if not (self._mostly(~self._sample.str.contains(timed)) and self.dates):
+            return False
+        # A sample of hourly times can be all midnights.
+        return self._mostly(~as_text(self.cells.drop_nulls().unique()).str.contains(timed))
 
 
 class Layout:
@@ -69,15 +84,13 @@ class Layout:
 
     def __init__(self, sheet: Sheet, kinds: tuple[Kind, ...], settings: Settings) -> None:
         self._sheet, self._settings = sheet, settings
-        self._content = {name: _Content(column.cells) for name, column in sheet.table.columns.items()}
+        self._content = {
+            name: _Content(column.cells, settings.time_format) for name, column in sheet.table.columns.items()
+        }
         self._names = list(self._content)
         self.fields = {kind: self._given(kind) for kind in kinds}
         self.where = {
-            kind: {
-                self._column(name, f"--{kind}-where"): value
-                for name, value in settings.where_of(kind).items()
-            }
-            for kind in kinds
+            kind: [self._condition(kind, each) for each in settings.where_of(kind)] for kind in kinds
         }
         self.models: list[str] = []
         self.clocks: dict[str, str] = {}  # for a column of dates, the column that has their time of day
@@ -89,15 +102,34 @@ class Layout:
             self._forecasts(self.fields["forecast"])
 
     def unused(self) -> list[str]:
-        used = {*self.models, *self.clocks.values()}
-        for kind, fields in self.fields.items():
-            used |= {*fields.values(), *self.where[kind]}
-        return [name for name in self._names if name not in used]
+        """The columns that no field has, and no condition names."""
+        named = {condition.path for where in self.where.values() for condition in where}
+        return [name for name in self.free() if name not in named]
+
+    def free(self) -> list[str]:
+        """The columns that no field has. A condition may name a field, as in --price-where symbol=AAPL."""
+        taken = {
+            *self.models,
+            *self.clocks.values(),
+            *(name for each in self.fields.values() for name in each.values()),
+        }
+        return [name for name in self._names if name not in taken]
+
+    def numeric(self) -> list[str]:
+        """The columns that are read as numbers."""
+        fields = [name for each in self.fields.values() for field, name in each.items() if field in _NUMERIC]
+        compared = [each.path for where in self.where.values() for each in where if each.compares]
+        return list(dict.fromkeys([*fields, *self.models, *compared]))
 
     def unclear(self, problem: str, remedy: str) -> UserError:
         if not len(self._sheet.table):
             first = "".join(f"; {self._sheet.unit} {at}: {cause}" for at, cause, _ in self._sheet.broken[:1])
-            return UserError(f"{self._sheet.label}: it has no rows that can be read{first}")
+            hint = "; if records are arrays, set fields such as time=[][0]" * ("JSON object" in first)
+            return UserError(f"{self._sheet.label}: it has no rows that can be read{first}{hint}")
+        paths = self._sheet.paths() if self._sheet.paths else []
+        if not set(paths) <= set(self._names):
+            remedy = remedy.replace("COLUMN", "PATH").replace("--models, or ", "")
+            return UserError(f"{self._sheet.label}: {problem}; its paths are {listed(paths)}; {remedy}")
         return UserError(f"{self._sheet.label}: {problem}; its columns are {listed(self._names)}; {remedy}")
 
     def _given(self, kind: Kind) -> dict[str, str]:
@@ -106,14 +138,19 @@ class Layout:
             raise self.unclear(f"a file has no {ARRIVAL}", f"name a column in --{kind}-fields")
         return {field: self._column(name, f"--{kind}-fields") for field, name in given.items()}
 
+    def _condition(self, kind: Kind, condition: Condition) -> Condition:
+        column = self._column(condition.path, f"--{kind}-where")
+        return replace(condition, name=column + LENGTH * condition.of_length)
+
     def _column(self, name: str, flag: str) -> str:
-        """By its name, its number from 1, or its name in other letters."""
+        """By its name, its number from 1, or its name in other letters or without its unit."""
         for spelling in (name, f"{name}[]", name.removesuffix("[]")):
             if spelling in self._content:
                 return spelling
         if re.fullmatch("[0-9]{1,9}", name) and 1 <= int(name) <= len(self._names):
             return self._names[int(name) - 1]
         alike = [each for each in self._names if each.strip("<>").casefold() == name.casefold()]
+        alike = alike or [each for each in self._names if words(each) == name.casefold().replace("_", " ")]
         if len(alike) != 1:
             raise self.unclear(f"it has no column {quote(name)}", f"mend {flag}")
         return alike[0]
@@ -135,9 +172,7 @@ class Layout:
             raise self.unclear(problem, f"set --{kind}-fields {field}=COLUMN")
 
     def _usual(self, role: str) -> list[list[str]]:
-        # A column that a condition names may still be a field, as in --price-where symbol=AAPL.
-        free = [*self.unused(), *(name for where in self.where.values() for name in where)]
-        free = [name for name in dict.fromkeys(free) if name not in self._settings.models]
+        free = [name for name in self.free() if name not in self._settings.models]
         return [[name for name in free if key(name) in rank.split()] for rank in USUAL[role]]
 
     def _take_time(self, kind: Kind, field: str) -> None:
@@ -160,15 +195,28 @@ class Layout:
         elif name not in self.clocks:
             near = [*self._names[at + 1 : at + 2], *(each for each in free if key(each) in ("time", "hour"))]
             clock = next((each for each in near if each in free and self._content[each].clocks), None)
+            clock = clock or next(
+                (each for each in free if is_hour(each) and self._content[each].hours), None
+            )
             if clock and self._content[name].days:
                 self.clocks[name] = clock
 
     def _prices(self, fields: dict[str, str]) -> None:
         self._take("price", "symbol", *self._usual("symbol"))
         self._take_time("price", "time")
-        named = [name for name in self.unused() if re.search(r"\b(price|rrp|value)\b", words(name))]
-        numbers = (name for name in self._numbers() if name in named)
-        self._need("price", "price", *self._usual("price"), numbers, self._numbers())
+        self._take_price(r"\b(price|rrp|value)\b", self._numbers(self.unused()), self._numbers(self.free()))
+
+    def _take_price(self, named: str, *last_resorts: Iterable[str]) -> None:
+        """By its usual name, or one that has these words; or else the bid and the ask."""
+        quoted = bool(self.fields["price"].keys() & {"bid", "ask"})
+        numbers = self._numbers(name for name in self.free() if re.search(named, words(name)))
+        if not quoted and self._take("price", "price", *self._usual("price"), numbers):
+            return
+        if quoted or (any(self._usual("bid")) and any(self._usual("ask"))):
+            for side in ("bid", "ask"):
+                self._need("price", side, *self._usual(side))
+        else:
+            self._need("price", "price", *last_resorts)
 
     def _both(self, price: dict[str, str], forecast: dict[str, str]) -> None:
         for ours, theirs in (("symbol", "symbol"), ("time", "target")):
@@ -181,10 +229,7 @@ class Layout:
             if theirs in forecast and price.get(ours) in (None, self.clocks.get(forecast[theirs])):
                 price[ours] = forecast[theirs]
         self._find_clock("price", "time")
-        actual = (
-            name for name in self._numbers() if re.search(r"\b(actual|real|true|target)\b", words(name))
-        )
-        self._need("price", "price", *self._usual("price"), actual)
+        self._take_price(r"\b(actual|real|true|target)\b")
         self._forecast_values(forecast)
 
     def _forecasts(self, fields: dict[str, str]) -> None:
@@ -238,7 +283,9 @@ class Layout:
         if self._take("forecast", "value", plain, prophet) or "values" in fields:
             return
         actuals = [name for rank in self._usual("price") for name in rank]
-        rivals = [name for name in self._numbers() if name not in actuals or name in usual]
+        rivals = [name for name in self._numbers(self.unused()) if name not in actuals or name in usual]
+        # NeuralProphet numbers its forecasts, and sets their components beside them.
+        rivals = [name for name in rivals if re.fullmatch(r"yhat\d+", key(name))] or rivals
         if "model" in fields or set(rivals) <= set(usual) or self._names[0] == "1":
             if len(usual) > 1 and "model" not in fields:
                 self.models = usual
@@ -251,10 +298,10 @@ class Layout:
         else:
             self.models = rivals
 
-    def _numbers(self) -> Iterator[str]:
-        """The free columns that could hold a price."""
+    def _numbers(self, names: Iterable[str]) -> Iterator[str]:
+        """Those of the columns that could hold a price."""
         letters = set("ohlcv") if set("ohl") <= set(map(key, self._names)) else set()  # of a bar
-        for name in self.unused():
+        for name in names:
             content = self._content[name]
             if key(name) in letters or (name == self._names[0] and content.row_numbers):
                 continue

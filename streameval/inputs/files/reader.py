@@ -1,19 +1,26 @@
 """Files and frames to the engine's frames."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
+from streameval.inputs.cells.dates import are_intervals
 from streameval.inputs.cells.faults import listed, quote
 from streameval.inputs.cells.fields import FieldReader
+from streameval.inputs.cells.tables import Column, Table
+from streameval.inputs.clashes import find_clash
 from streameval.inputs.files.conventions import date_order, decimal_mark, has_zones
 from streameval.inputs.files.layout import Layout
 from streameval.inputs.files.reshape import records_table
 from streameval.inputs.files.sheets import Source, read_sheet
+from streameval.inputs.files.suspicions import missed_prices, odd_prices, start_against_end
+from streameval.inputs.files.vocabulary import period_side
 from streameval.inputs.records import DEFAULT_NAME, Batch, Records, condensed
+from streameval.model.arrays import Array
 from streameval.model.errors import UserError
 from streameval.model.frames import FORECASTS, PRICES
-from streameval.model.paths import columns_of, innermost
+from streameval.model.paths import AIM, innermost
 from streameval.model.refusals import Kind, Refusal
 from streameval.settings import Settings
 
@@ -30,7 +37,7 @@ def read_inputs(
     if file is None and prices is None and forecasts is None:
         raise UserError("give one file that holds everything, or --prices and --forecasts")
     if file is not None and (
-        innermost(_wanted(settings, "price")) or innermost(_wanted(settings, "forecast"))
+        innermost(settings.paths_of("price")) or innermost(settings.paths_of("forecast"))
     ):
         file, prices, forecasts = None, file, file  # prices and forecasts lie in different arrays
     given: dict[tuple[Kind, ...], Source | None] = {
@@ -52,35 +59,47 @@ def read_inputs(
         each.add_to(batch)
     if len(inputs) == 2:
         _share_symbol(batch, *inputs)
+        _check_period_sides(batch, inputs[0], inputs[1], settings)
     if file is not None:
         _drop_repeated_actuals(batch, inputs[0])
+    if column := inputs[0].layout.fields.get("price", {}).get("price"):
+        batch.warnings += odd_prices(batch.prices, column)
+    batch.warnings += missed_prices(batch, settings, "target" in inputs[-1].layout.fields.get("forecast", {}))
     return batch
-
-
-def _wanted(settings: Settings, kind: Kind) -> list[str]:
-    return [*columns_of(settings.fields_of(kind)).values(), *settings.where_of(kind)]
 
 
 class _Input:
     """One file or frame, understood as far as it can be without the other."""
 
     def __init__(self, source: Source, kinds: tuple[Kind, ...], settings: Settings) -> None:
-        wanted = [name for kind in kinds for name in _wanted(settings, kind)]
+        wanted = [name for kind in kinds for name in settings.paths_of(kind)]
         worksheet = settings.sheet[0 if "price" in kinds else -1] if settings.sheet else None
         role = " and ".join(f"{kind}s" for kind in kinds)
         self.sheet = read_sheet(source, role, wanted, settings.encoding, worksheet)
         self.layout = Layout(self.sheet, kinds, settings)
         if not len(self.sheet.table):
             self.sheet.notes.append("found no rows under the header")
+        self._drop_footer()
+        self.reader = FieldReader(settings, True, settings.timezone, settings.date_order)
+        self.reader.decimal = settings.decimal or decimal_mark(self.sheet, self.layout.numeric())
         self.tables, self._filtered = {}, 0
         for kind in kinds:
-            self.tables[kind], filtered = records_table(self.sheet, self.layout, kind, settings)
+            self.tables[kind], filtered = records_table(self.sheet, self.layout, kind, self.reader)
             self._filtered += filtered
-        self.reader = FieldReader(settings, True, settings.timezone, settings.date_order)
-        self.reader.decimal = settings.decimal or decimal_mark(self.sheet, self.tables.values())
         self.reader.date_order = settings.date_order or date_order(
             self.sheet, self.reader, self.tables.values()
         )
+
+    def _drop_footer(self) -> None:
+        """A last row with nothing in any column that is read, such as `C,"END OF REPORT"`."""
+        table, free = self.sheet.table, self.layout.free()
+        read = [column for name, column in table.columns.items() if name not in free]
+        if self.sheet.grid and len(table) > 1 and not any(column.cells[-1] for column in read):
+            self.sheet.notes.append(f"skipped {self.sheet.unit} {table.origin[-1]}, below the table")
+            columns = {
+                name: replace(column, cells=column.cells[:-1]) for name, column in table.columns.items()
+            }
+            self.sheet.table = Table(columns, table.origin[:-1])
 
     def add_to(self, batch: Batch) -> None:
         batch.filtered += self._filtered
@@ -90,8 +109,33 @@ class _Input:
                 for line, cause, count in self.sheet.broken
             )
             records = Records(kind, table, self.reader, self.sheet.locate)
+            self._check_clashes(records)
             batch.put(kind, records.frame())
             batch.refusals += records.refusals
+
+    def _check_clashes(self, records: Records) -> None:
+        sheet, fields = self.sheet, self.layout.fields[records.kind]
+        taken = sheet.table.columns.keys() - self.layout.free()
+
+        def unused(origins: Array) -> dict[str, Column]:
+            columns = sheet.table.columns | (sheet.nested(origins) if sheet.nested else {})
+            return {name: column for name, column in columns.items() if name not in taken}
+
+        if (self.layout.free() or sheet.nested or self.side(records.kind)) and (
+            clash := find_clash(records, unused)
+        ):
+            names = ["symbol"] if records.kind == "price" else ["symbol", "model", "issued"]
+            lacking = [
+                name for name in names if name not in fields and not (name == "model" and self.layout.models)
+            ]
+            raise UserError(f"{sheet.label}: {clash.problem}; {clash.remedy(list(self.tables), lacking)}")
+
+    def side(self, kind: Kind) -> str | None:
+        """Which end of a period the records' times are, if the file says."""
+        time = self.tables[kind].columns.get(AIM[kind])
+        if time is None:
+            return None
+        return "start" if are_intervals(time.cells) else period_side(time.name)
 
     def notes(self) -> Iterator[str]:
         layout, fields_by_column = self.layout, dict[str, dict[str, None]]()
@@ -129,6 +173,22 @@ def _share_symbol(batch: Batch, prices: _Input, forecasts: _Input) -> None:
         batch.notes.append(
             f"{unnamed.sheet.label} names no symbol, so it is taken to be about {quote(symbols[0])}."
         )
+
+
+def _check_period_sides(batch: Batch, prices: _Input, forecasts: _Input, settings: Settings) -> None:
+    """A user who has shifted a time knows of it, and one who has named both columns may mean it."""
+    sides = prices.side("price"), forecasts.side("forecast")
+    if set(sides) != {"start", "end"} or batch.prices.is_empty():
+        return
+    if not (settings.price_shift or settings.target_shift or settings.average):
+        names = (
+            prices.tables["price"].columns["time"].name,
+            forecasts.tables["forecast"].columns["target"].name,
+        )
+        problem = start_against_end(batch.prices, names, prices_at_start=sides[0] == "start")
+        if "time" not in settings.price_fields or "target" not in settings.forecast_fields:
+            raise UserError(problem)
+        batch.warnings.append(f"The {problem}")
 
 
 def _drop_repeated_actuals(batch: Batch, source: _Input) -> None:

@@ -1,39 +1,41 @@
 """A file's table, wide or long, to a table with one record a row and our fields for columns."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from streameval.inputs.cells.conditions import meeting
+from streameval.inputs.cells.dates import date_order_of
 from streameval.inputs.cells.faults import listed, quote
+from streameval.inputs.cells.fields import FieldReader
 from streameval.inputs.cells.tables import Column, Table, as_text, distinct, flattened
+from streameval.inputs.cells.times import read_times
+from streameval.inputs.cells.zones import localize
 from streameval.inputs.files.layout import Layout
 from streameval.inputs.files.sheets import Sheet
-from streameval.inputs.files.vocabulary import is_measure, words
+from streameval.model.durations import DAY, HOUR
+from streameval.model.paths import AIM
 from streameval.model.refusals import Kind
-from streameval.settings import Settings
-
-_KEYS: dict[Kind, tuple[str, ...]] = {
-    "price": ("symbol", "time"),
-    "forecast": ("symbol", "model", "issued", "target"),
-}
 
 
-def records_table(sheet: Sheet, layout: Layout, kind: Kind, settings: Settings) -> tuple[Table, int]:
+def records_table(sheet: Sheet, layout: Layout, kind: Kind, reader: FieldReader) -> tuple[Table, int]:
     """The table, and how many records its conditions left out."""
     fields, models = layout.fields[kind], layout.models if kind == "forecast" else []
-    whole = sheet.table
-    kept = whole.where(layout.where[kind])
+    whole, settings = sheet.table, reader.settings
+    kept = meeting(sheet.table, layout.where[kind], fields.get(AIM[kind]), reader)
     filtered = (len(whole) - len(kept)) * max(len(models), 1)
     if filtered and not len(kept):
         seen = [
-            f"{quote(name)} has {listed(distinct(whole.columns[name].cells)[0], 5)}"
-            for name in layout.where[kind]
+            f"{quote(each.path)} has {listed(distinct(sheet.table.columns[each.path].cells)[0], 5)}"
+            for each in layout.where[kind]
         ]
         sheet.notes.append(f"--{kind}-where kept no row, as {' and '.join(seen)}")
     kept = kept.adding(
-        **{date: _joined(kept.columns[date], kept.columns[clock]) for date, clock in layout.clocks.items()}
+        **{
+            date: _joined(kept.columns[date], kept.columns[clock], reader)
+            for date, clock in layout.clocks.items()
+        }
     )
     if kind == "price" and "forecast" in layout.fields:
         # A price is repeated for each model and issue time. To settle the hour that a clock change repeats,
@@ -42,7 +44,6 @@ def records_table(sheet: Sheet, layout: Layout, kind: Kind, settings: Settings) 
             {field: name for field, name in layout.fields["forecast"].items() if field in ("model", "issued")}
             | fields
         ), filtered
-    _check_rows_are_told_apart(kept, layout, kind)
     table = kept.select(fields)
     if models:
         table = _stacked(table, [kept.columns[name] for name in models])
@@ -53,11 +54,34 @@ def records_table(sheet: Sheet, layout: Layout, kind: Kind, settings: Settings) 
     return table, filtered
 
 
-def _joined(date: Column, clock: Column) -> Column:
+def _joined(date: Column, clock: Column, reader: FieldReader) -> Column:
     # A workbook gives a date a time of day, and a time of day a date.
     days = as_text(date.by_row()).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
     times = as_text(clock.by_row()).str.strip_chars().str.replace("^1899-12-3[01] ", "")
-    return Column(f"{date.name} and {clock.name}", days + " " + times.replace("", None))
+    joined = days + " " + times.replace("", None).str.replace(r"^(\d\d?)(\.0)?$", "${1}:00")
+    if reader.settings.timezone and (hours := times.cast(pl.Float64, strict=False)).count():
+        joined = _counted_hours(days, hours, reader).fill_null(joined)
+    return Column(f"{date.name} and {clock.name}", joined)
+
+
+def _counted_hours(days: pl.Series, hours: pl.Series, reader: FieldReader) -> pl.Series:
+    """The times on those days of a clock change whose hours are counted up to 23 or 25, and null on others."""
+    settings = reader.settings
+    order = settings.date_order or date_order_of([days.filter(days.str.contains(r"\d[-/.]\s?\d+[-/.]"))])
+    read = read_times(days, order, settings.time_format, in_file=True)
+    midnight, next_one = (localize(read.micros + ahead, str(settings.timezone))[0] for ahead in (0, DAY))
+    frame = pl.DataFrame(
+        {
+            "midnight": midnight,
+            "length": (next_one - midnight) // HOUR,
+            "hour": hours,
+            "sound": read.faults == 0,
+        }
+    )
+    hour, length = pl.col("hour"), pl.col("length")
+    counted = (length != 24) & (hour.max().over("midnight") + 1 - hour.min() == length) & pl.col("sound")
+    time = (pl.col("midnight") + hour.cast(pl.Int64, strict=False) * HOUR).cast(pl.Datetime("us"))
+    return frame.select(pl.when(counted).then(time).dt.to_string("%FT%TZ")).to_series()
 
 
 def _stacked(table: Table, columns: list[Column]) -> Table:
@@ -91,31 +115,3 @@ def _exploded(table: Table) -> Table:
     row, place = flattened(paths.list.len().fill_null(0).to_numpy().astype(np.int64))
     values = Column(column.name, paths.explode(empty_as_null=True, keep_nulls=True))
     return replace(table.take(row), place=place).adding(values=values)
-
-
-def _check_rows_are_told_apart(table: Table, layout: Layout, kind: Kind) -> None:
-    """Stops where an unused column is what tells the rows apart: they would replace one another."""
-    fields, unused = layout.fields[kind], layout.unused()
-    lacking = [field for field in _KEYS[kind] if field not in fields and field != "target"]
-    hours = [name for name in unused if re.fullmatch(r"hour( ending)?|he|period|time", words(name))]
-    if not len(table) or table.place is not None or not (hours or (lacking and unused)):
-        return
-    keys = [table.columns[name] for field, name in fields.items() if field in (*_KEYS[kind], "horizon")]
-    identity = pl.DataFrame({str(at): column.fingerprints() for at, column in enumerate(keys)}).hash_rows()
-    if (different := identity.n_unique()) > 0.75 * len(table):
-        return
-    telling = []
-    for name in unused if lacking else hours:
-        marks = pl.Series(table.columns[name].fingerprints())
-        # A row number or a trade's size also tells rows apart, but it has a value for nearly each.
-        if name in hours or (marks.n_unique() <= len(table) / 2 and not is_measure(name)):
-            finer = pl.DataFrame({"key": identity, "mark": marks}).hash_rows()
-            if finer.n_unique() > different:
-                identity, different = finer, finer.n_unique()
-                telling.append(name)
-    if different >= 0.99 * len(table):
-        problem = f"many rows differ only in {listed(telling)}, and would replace one another"
-        if telling[0] in hours:
-            raise layout.unclear(problem, "write the time of day as 13:00, beside the date")
-        choices = " or ".join(f"{field}=COLUMN" for field in lacking)
-        raise layout.unclear(problem, f"set --{kind}-fields {choices}, or keep some with --{kind}-where")

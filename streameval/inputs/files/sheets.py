@@ -6,8 +6,9 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -17,18 +18,18 @@ import polars as pl
 from streameval.inputs.cells.faults import one_line
 from streameval.inputs.cells.tables import Column, Table
 from streameval.inputs.files.delimited import Grid, read_delimited
-from streameval.inputs.files.json_files import Broken, read_json
+from streameval.inputs.files.json_files import Broken, nested_columns, paths_in, read_json
 from streameval.inputs.files.workbooks import SUFFIXES, read_workbook
 from streameval.model.arrays import Array
 from streameval.model.errors import UserError
-from streameval.model.paths import steps
+from streameval.model.paths import path_of, starts_with_index, steps
 
 if TYPE_CHECKING:
     import pandas
 
 Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pandas.DataFrame"
 
-_JSON = re.compile(rb'\s*+(\[\s*+[]{]|\{|[^\n]*+\n\{")')  # also where a line of JSON Lines is spoilt
+_JSON = re.compile(rb'\s*+(\[\s*+[][{]|\{|[^\n]*+\n\{")')  # also where a line of JSON Lines is spoilt
 
 
 @dataclass
@@ -39,6 +40,10 @@ class Sheet:
     broken: Broken = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     semicolons: bool = False  # which hint at decimal commas
+    grid: bool = False  # text or a worksheet, where a footer may follow the table
+    # JSON has more than its top keys. Both are looked for only when they are needed.
+    paths: Callable[[], list[str]] | None = None
+    nested: Callable[[Array], dict[str, Column]] | None = None
 
     def locate(self, origin: int, column: str | None = None) -> str:
         where = f"{self.label}, {self.unit} {origin}"
@@ -85,7 +90,7 @@ def _from_file(path: Path, wanted: Collection[str], encoding: str, worksheet: st
         )
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
-    if _JSON.match(data):
+    if _JSON.match(data) or (starts_with_index(wanted) and data.lstrip().startswith(b"[")):
         return _from_json(data, wanted)
     return _from_grid(read_delimited(data, wanted), "line")
 
@@ -121,7 +126,9 @@ def _from_grid(grid: Grid, unit: str) -> Sheet:
     notes = (
         [f"skipped {header.above} {unit}{'s' * (header.above > 1)} above the table"] if header.above else []
     )
-    return Sheet(_table(columns, lines), unit, broken=broken, notes=notes, semicolons=grid.delimiter == ";")
+    return Sheet(
+        _table(columns, lines), unit, broken=broken, notes=notes, semicolons=grid.delimiter == ";", grid=True
+    )
 
 
 def _by_ticker(
@@ -182,9 +189,24 @@ def _from_frame(frame: pl.DataFrame, wanted: Collection[str]) -> Sheet:
         sheet = _from_json(frame.write_ndjson().encode(), wanted)
         sheet.unit = "row"
         return sheet
-    return Sheet(_table(frame.to_dict().items(), np.arange(1, len(frame) + 1, dtype=np.int32)), "row")
+    table = _table(frame.to_dict().items(), np.arange(1, len(frame) + 1, dtype=np.int32))
+    return Sheet(table, "row", nested=(lambda _: dict(_struct_fields(frame))) if nested else None)
+
+
+def _struct_fields(frame: pl.DataFrame, *above: str) -> Iterator[tuple[str, Column]]:
+    for name, cells in frame.to_dict().items():
+        if cells.dtype == pl.Struct:
+            yield from _struct_fields(cells.struct.unnest(), *above, name)
+        elif above:
+            yield (path := path_of([*above, name])), Column(path, cells)
 
 
 def _from_json(data: bytes, wanted: Collection[str]) -> Sheet:
     table, unit, broken = read_json(data, wanted)
-    return Sheet(table, unit, broken=broken)
+    return Sheet(
+        table,
+        unit,
+        broken=broken,
+        paths=partial(paths_in, data, wanted),
+        nested=partial(nested_columns, data, wanted),
+    )

@@ -15,6 +15,8 @@ USUAL = {
     "issued": ("issued", "cutoff", "issuedat issuetime issuedate issuedtime origin forecastorigin asof"),
     "target": ("target", "targettime targetdate targettimestamp validtime"),
     "price": ("actual actuals realprice actualprice ytrue observed", "y", "price", "close", "adjclose last"),
+    "bid": ("bid bidprice bestbid bestbidprice",),
+    "ask": ("ask askprice bestask bestaskprice offer",),
     "value": ("value", "yhat", "forecast prediction predicted pred ypred"),
     "values": ("values",),
     "horizon": ("horizon", "lead"),
@@ -24,7 +26,7 @@ _KNOWN = {name for ranks in USUAL.values() for rank in ranks for name in rank.sp
 
 _INDEX = (
     r"(level|index level)?( ?\d+)?|unnamed[ \d.]*|index|idx|seq|sequence|.*\bid|#|n|no|nr"
-    r"|row|row ?(num(ber)?|no|nr)"
+    r"|(zone|node|pt|region|area|site|location|series|item|run|trade|order)id|row|row ?(num(ber)?|no|nr)"
 )
 _BAR = (
     r"(adj |adjusted )?(open|high|low|close|bid|ask)( price)?|vwap|spread|count|(number of )?trades|ignore"
@@ -70,3 +72,14 @@ def may_be_a_model(name: str) -> bool:
 
 def is_measure(name: str) -> bool:
     return re.fullmatch(f"{_BAR}|{_BOUND}", words(name)) is not None
+
+
+def is_hour(name: str) -> bool:
+    return re.fullmatch(r"(delivery )?(hour|hr)( ?(ending|beginning))?|he", words(name)) is not None
+
+
+def period_side(name: str) -> str | None:
+    """ "start" or "end", if a time's name says which end of a period it is."""
+    if re.search(r"\b(start|starting|begin|beginning|from)\b|start(time|date)", words(name)):
+        return "start"
+    return "end" if re.search(r"\b(end|ending|until|he)\b|\bto$|\bend(time|date)", words(name)) else None

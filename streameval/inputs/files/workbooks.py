@@ -11,6 +11,7 @@ from streameval.inputs.files.headers import HEAD, find_header
 from streameval.model.errors import UserError
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_DRIFT = 20  # milliseconds
 
 
 def read_workbook(data: bytes, sheet: str | None, wanted: Collection[str]) -> Grid:
@@ -37,5 +38,17 @@ def read_workbook(data: bytes, sheet: str | None, wanted: Collection[str]) -> Gr
         .otherwise(written)
         for written, exact in zip(text, numbers, strict=True)
     )
+    cells = pl.DataFrame([_without_drift(column) for column in cells])
     header = find_header(cells.head(HEAD).fill_null("").rows(), wanted)
     return Grid(header, cells[header.start :], np.arange(header.start, len(cells)) + 1, [])
+
+
+def _without_drift(cells: pl.Series) -> pl.Series:
+    """Times that were filled down a column stray from the second, as a sheet adds fractions of a day."""
+    if not cells.str.contains(r":\d\d\.\d+$").any():
+        return cells
+    times = cells.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False)
+    rounded = times.dt.round("1s")
+    if ((times - rounded).dt.total_milliseconds().abs() > _DRIFT).any():
+        return cells
+    return rounded.dt.to_string("%Y-%m-%d %H:%M:%S").fill_null(cells)
