@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from streameval.inputs.records import Batch
 from streameval.model.durations import SECOND
 from streameval.model.errors import UserError
-from streameval.model.topics import Template
+from streameval.model.paths import STAMP
+from streameval.model.refusals import Kind
 from streameval.mqtt import broker
 from streameval.settings import Settings
 
@@ -56,10 +57,10 @@ class _Track:
     names: list[str]
 
     @classmethod
-    def of(cls, records: pl.DataFrame, known: str, names: list[str], template: str) -> "_Track":
-        distinct, fill = records.select(names).unique(), Template(template).fill
-        topics = pl.Series([fill(**row) for row in distinct.iter_rows(named=True)], dtype=pl.String)
-        return cls(records.sort(known, maintain_order=True), distinct.with_columns(topic=topics), names)
+    def of(cls, records: pl.DataFrame, kind: Kind, names: list[str], settings: Settings) -> "_Track":
+        distinct, records = records.select(names).unique(), records.drop("market", strict=False)
+        topics = pl.Series(list(_topics(distinct, kind, settings)), dtype=pl.String)
+        return cls(records.sort(STAMP[kind], maintain_order=True), distinct.with_columns(topic=topics), names)
 
     def messages(self, start: int, end: int, limit: int) -> Messages:
         """Arrays of at most `limit` bytes. Each holds one symbol, so that a cluster can route it."""
@@ -86,12 +87,26 @@ class _Track:
         return arrays.select("topic", pl.format("[{}]", "json"), "len").rows()
 
 
+def _topics(names: pl.DataFrame, kind: Kind, settings: Settings) -> Iterator[str]:
+    """For each row, a topic of its market that a daemon with these settings would take for that market's."""
+    topics, market_of = settings.topic_map(), settings.membership().market_of
+    for row in names.iter_rows(named=True):
+        market = market_of(row["symbol"], settings.market)
+        topic = (topics.templates.get(market, {}).get(kind) or topics.templates[None][kind]).fill(**row)
+        if (taken := market_of(row["symbol"], topics.match(topic).market)) != market:
+            raise UserError(
+                f"on {topic}, a daemon would take {row['symbol'][:100]!r} for the market {taken}, not {market};"
+                f" add it to the symbols of a market, or give {market} a {kind}_topic that is its alone"
+            )
+        yield topic
+
+
 class Recording:
     """Prices by their time and forecasts by their issue time, numbered along one time line."""
 
     def __init__(self, settings: Settings, batch: Batch) -> None:
-        self._forecasts = _Track.of(batch.forecasts, "issued", ["symbol", "model"], settings.forecast_topic)
-        self._prices = _Track.of(batch.prices, "time", ["symbol"], settings.price_topic)
+        self._forecasts = _Track.of(batch.forecasts, "forecast", ["symbol", "model"], settings)
+        self._prices = _Track.of(batch.prices, "price", ["symbol"], settings)
         self._limit = min(settings.max_message_size, _MESSAGE_BYTES)
         moments = pl.concat([self._forecasts.records["issued"], self._prices.records["time"]]).to_numpy()
         order = np.argsort(moments, kind="stable")

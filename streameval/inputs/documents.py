@@ -5,7 +5,7 @@ type costs its neighbours nothing, and no number is rounded or overflows on the 
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -72,8 +72,8 @@ class _Node:
 
 
 class Extractor:
-    def __init__(self, paths: dict[str, tuple[Step, ...]], bare: str | None = None) -> None:
-        """`paths` has the steps to each column. A document that is only a number is taken for the key `bare`."""
+    def __init__(self, paths: dict[str, tuple[Step, ...]], bare: Collection[str] = ()) -> None:
+        """`paths` has the steps to each column. A document that is only a number is taken for the keys `bare`."""
         self._root = _Node()
         for name, steps in paths.items():
             node = self._root
@@ -87,7 +87,7 @@ class Extractor:
             _decode_any if self._whole else msgspec.json.Decoder(record | GenericAlias(list, record)).decode
         )
         self._decode_one = msgspec.json.Decoder(record).decode
-        self._bare = next((name for name, key in self._root.attributes.items() if key == bare), None)
+        self._bare = [name for name, key in self._root.attributes.items() if key in bare]
 
     def extract(self, documents: Iterable[bytes]) -> tuple[Table, list[Unreadable]]:
         records: list[Any] = []
@@ -104,7 +104,11 @@ class Extractor:
             else:
                 records.append(found)
             ends.append(len(records))
-        walk = _Walk(np.repeat(np.arange(len(ends)), np.diff(np.array([0, *ends]))))
+        bounds = np.array([0, *ends])
+        origin = np.repeat(np.arange(len(ends)), np.diff(bounds))
+        walk = _Walk(
+            Table({}, origin, element=None if self._whole else np.arange(len(origin)) - bounds[origin])
+        )
         (walk.values if self._whole else walk.objects)(self._root, records, depth=0)
         return walk.table(), unreadable
 
@@ -112,7 +116,7 @@ class Extractor:
         """The records that a document still has, though the whole of it would not decode."""
         document = document.rstrip(b"\0")  # as a program in C may leave it
         if self._bare and not self._whole and (bare := _NUMBER.fullmatch(document)):
-            return [self._root.record(**{self._bare: bare[1]})]
+            return [self._root.record(**dict.fromkeys(self._bare, bare[1]))]
         try:
             if self._whole:
                 return [_decode_any(as_json(document))]
@@ -157,8 +161,8 @@ def as_json(document: bytes) -> bytes:
 class _Walk:
     """Goes down through all documents together, one step of the paths at a time."""
 
-    def __init__(self, origin: Array) -> None:
-        self._origin = origin
+    def __init__(self, records: Table) -> None:
+        self._records = records
         self._found: dict[str, tuple[pl.Series, int]] = {}  # cells, and how many arrays they lie in
         self._owners: list[Array] = []  # for each array on the way down, the row that each element came from
         self._place: Array | None = None
@@ -191,7 +195,8 @@ class _Walk:
         for owner in reversed(self._owners):
             indices.insert(0, owner if indices[0] is None else owner[indices[0]])
         columns = {name: Column(name, cells, indices[depth]) for name, (cells, depth) in self._found.items()}
-        return Table(columns, self._origin if indices[0] is None else self._origin[indices[0]], self._place)
+        rows = self._records if indices[0] is None else self._records.take(indices[0])
+        return Table(columns, rows.origin, self._place, element=rows.element)
 
 
 def _decode_each(decode: Any, values: list[Json], nothing: object) -> list[Any]:

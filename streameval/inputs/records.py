@@ -51,6 +51,11 @@ def condensed(refusals: Iterable[Refusal]) -> list[Refusal]:
     return [refusal for group in alike.values() for refusal in group]
 
 
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Frames that were read apart, one under another. Their Enums differ, so names become strings."""
+    return pl.concat(frame.cast({pl.Enum: pl.String}) for frame in frames)
+
+
 class Records:
     """The records of one kind in a table whose columns are named after our fields."""
 

@@ -1,12 +1,17 @@
 """Topic templates: what to subscribe to, what a topic says about its records, and where to publish."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from itertools import combinations, zip_longest
+from typing import NamedTuple
+
+from streameval.model.refusals import Kind
 
 _PLACEHOLDER = re.compile(r"\{(symbol|model)\}")
 # A filter has no wildcard for several levels in its middle, so each span takes a filter of its own.
 _SPANS = (1, 2, 3)
+_WILD = ("+", "#")
 
 
 class Template:
@@ -55,9 +60,34 @@ class Template:
         for end in range(len(self.levels) - 1, 0, -1):
             if not _PLACEHOLDER.fullmatch(self.levels[end]):
                 break
-            if (start := "/".join(self.levels[:end])) and (names := Template(start).match(topic)) is not None:
+            if (start := "/".join(self.levels[:end])) and (
+                names := _template(start).match(topic)
+            ) is not None:
                 return names
         return None
+
+    def rivals(self, other: "Template") -> bool:
+        """Whether some topic fits both, and neither spells out more of it."""
+        if self.specificity[0] != other.specificity[0]:
+            return False
+        mine, theirs = self._wildcards(), other._wildcards()
+
+        @cache
+        def meet(at: int, to: int) -> bool:
+            one, two = mine[at : at + 1], theirs[to : to + 1]
+            if one in _WILD and (meet(at + 1, to) or (two and (one, two) != ("+", "/") and meet(at, to + 1))):
+                return True
+            if two in _WILD and (meet(at, to + 1) or (one and (two, one) != ("+", "/") and meet(at + 1, to))):
+                return True
+            return one == two and (not one or meet(at + 1, to + 1))
+
+        # From the end, so that the recursion stays shallow.
+        return [meet(at, to) for at in range(len(mine), -1, -1) for to in range(len(theirs), -1, -1)][-1]
+
+    def _wildcards(self) -> str:
+        """With + for any text within a level, and # for any text at all."""
+        symbol = "+" if self.levels[-1] == "#" else "#"
+        return self.text.replace("{symbol}", symbol).replace("{model}", "+")
 
     def filters(self) -> list[list[str]]:
         """The levels of each MQTT filter that the template needs."""
@@ -73,6 +103,38 @@ class Template:
         """A topic that any broker takes. Where `match` does not give the names back, the payload must."""
         topic = "/".join("any" if level in ("+", "#") else level for level in self.levels)
         return _PLACEHOLDER.sub(lambda name: re.sub(r"[^A-Za-z0-9_-]", "_", names[name[1]][:200]), topic)
+
+
+_template = cache(Template)
+
+
+class Match(NamedTuple):
+    market: str | None  # whose own topic it is
+    # The kinds of record that the topic carries, each with its names there: "" for one that it stops short of.
+    names: dict[Kind, dict[str, str]]
+
+
+class TopicMap:
+    """The templates of all markets. Those under None are the shared ones."""
+
+    def __init__(self, templates: Mapping[str | None, Mapping[Kind, str]]) -> None:
+        self.templates = {
+            market: {kind: Template(text) for kind, text in own.items()} for market, own in templates.items()
+        }
+
+    def match(self, topic: str) -> Match:
+        best, found = (-1, 0), Match(None, {})
+        for market, own in self.templates.items():
+            fits = {
+                kind: names for kind, each in own.items() if (names := each.match(topic)) is not None
+            } or {kind: names for kind, each in own.items() if (names := each.match_start(topic)) is not None}
+            if fits and (closest := max(own[kind].specificity for kind in fits)) > best:
+                kinds = [kind for kind in fits if own[kind].specificity == closest]
+                best, found = (
+                    closest,
+                    Match(market, {kind: dict.fromkeys(own[kind].names, "") | fits[kind] for kind in kinds}),
+                )
+        return found
 
 
 def subscriptions(topics: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:

@@ -11,7 +11,7 @@ from streameval.model.durations import parse_duration
 from streameval.model.errors import UserError
 from streameval.model.paths import ARRIVAL, FIELDS, STAMP, columns_of, innermost, steps
 from streameval.model.refusals import Kind
-from streameval.model.topics import Template, subscriptions
+from streameval.model.topics import Template
 from streameval.settings.definition import (
     DEMO,
     REPLAY,
@@ -200,10 +200,8 @@ class InputSettings:
             except ValueError as error:
                 raise UserError(f"--{kind}-where: {error}") from None
 
-    def subscriptions(self) -> list[tuple[str, int]]:
-        """MQTT filters with their QoS. A backlog would get wrong times from @arrival, so that takes QoS 0."""
-        kinds = (self.price_topic, self.price_fields), (self.forecast_topic, self.forecast_fields)
-        return subscriptions((topic, 0 if ARRIVAL in fields.values() else 1) for topic, fields in kinds)
+    def topic_of(self, kind: Kind) -> str:
+        return self.price_topic if kind == "price" else self.forecast_topic
 
     def fields_of(self, kind: Kind) -> dict[str, str]:
         return self.price_fields if kind == "price" else self.forecast_fields

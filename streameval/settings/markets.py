@@ -4,10 +4,17 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import TYPE_CHECKING, cast
 
 from streameval.model.errors import UserError
 from streameval.model.markets import DEFAULT_MARKET, Membership
+from streameval.model.paths import ARRIVAL
+from streameval.model.refusals import KINDS, Kind
+from streameval.model.topics import Template, TopicMap, subscriptions
 from streameval.settings.definition import IMPORT, REPLAY, SCORE, items, setting
+
+if TYPE_CHECKING:
+    from streameval.settings import Settings
 
 _TOPICS = ("price_topic", "forecast_topic")
 
@@ -31,6 +38,35 @@ class MarketSettings:
     def has_own_topics(self, market: str) -> bool:
         return any(key in self.markets.get(market, ()) for key in _TOPICS)
 
+    def sharing_topics(self) -> list[str]:
+        """The markets that take records by their symbol, from the shared topics or from a file."""
+        return [
+            *(name for name, own in self.markets.items() if items(own.get("symbols", ""))),
+            DEFAULT_MARKET,
+        ]
+
+    def topic_map(self) -> TopicMap:
+        return TopicMap(
+            {
+                None if name == DEFAULT_MARKET else name: {
+                    kind: own.topic_of(kind) for kind in KINDS if self._owns(name, kind)
+                }
+                for name, own in cast("Settings", self).by_market().items()
+            }
+        )
+
+    def subscriptions(self) -> list[tuple[str, int]]:
+        """MQTT filters with their QoS. A backlog would get wrong times from @arrival, so that takes QoS 0."""
+        return subscriptions(
+            (own.topic_of(kind), 0 if ARRIVAL in own.fields_of(kind).values() else 1)
+            for name, own in cast("Settings", self).by_market().items()
+            for kind in KINDS
+            if self._owns(name, kind) or name in self.sharing_topics()
+        )
+
+    def _owns(self, market: str, kind: Kind) -> bool:
+        return market == DEFAULT_MARKET or f"{kind}_topic" in self.markets[market]
+
     def check_markets(self, shared: Mapping[str, str]) -> None:
         """`shared` has the topics of the symbols that no market takes."""
         for name, own in self.markets.items():
@@ -48,13 +84,8 @@ class MarketSettings:
         claimed = [(name, own[key]) for name, own in self.markets.items() for key in _TOPICS if key in own]
         claimed += [(DEFAULT_MARKET, shared[key]) for key in _TOPICS]
         for (first, one), (second, other) in combinations(claimed, 2):
-            if first != second and _alike(one) == _alike(other):
+            if first != second and Template(one).rivals(Template(other)):
                 raise UserError(
                     f"the markets {first} and {second} both claim the topics {one};"
                     " give each its own, or share the topics and tell them apart by symbols"
                 )
-
-
-def _alike(template: str) -> str:
-    """Of two templates that fit one topic, the one that spells out more takes it. So only equals are rivals."""
-    return re.sub(r"(/\+)+$", "/+", re.sub(r"\{\w+\}|#", "+", template))

@@ -7,7 +7,6 @@ Snapshots keep it so that `reshard` can tell where each symbol's messages will g
 import polars as pl
 
 from streameval.model.refusals import Kind
-from streameval.model.topics import Template
 from streameval.settings import Settings
 
 # `name` is null where the topic has none.
@@ -21,10 +20,7 @@ def _latest(frames: list[pl.DataFrame]) -> pl.DataFrame:
 
 class Routes:
     def __init__(self, settings: Settings, table: pl.DataFrame | None) -> None:
-        self._templates: dict[Kind, Template] = {
-            "price": Template(settings.price_topic),
-            "forecast": Template(settings.forecast_topic),
-        }
+        self._topics = settings.topic_map()
         self._table = _SCHEMA.to_frame() if table is None else table
         self._heard: dict[Kind, list[pl.DataFrame]] = {"price": [], "forecast": []}
 
@@ -48,5 +44,4 @@ class Routes:
         return self._table
 
     def _name(self, kind: Kind, topic: str) -> str | None:
-        template = self._templates[kind]
-        return (template.match(topic) or template.match_start(topic) or {}).get("symbol")
+        return self._topics.match(topic).names.get(kind, {}).get("symbol") or None

@@ -26,6 +26,16 @@ SETTINGS = [
         "price_where": "value>-5,model!=A,target@length!=1h",
         "forecast_fields": "issued=[0].issued,horizon=[0].horizon,value=[].value",
     },
+    {
+        "markets": {
+            "nested": {
+                "symbols": "1",
+                "price_fields": "symbol=model,time=points[].time,price=points[].price",
+            },
+            "zoned": {"symbols": "é,B/*", "timezone": "Europe/Berlin", "forecast_fields": "value=price"},
+            "own": {"forecast_topic": "forecasts/B/{model}", "timezone": "America/New_York"},
+        }
+    },
 ]
 
 ODD_TEXT = ["", " ", "NaN", "-inf", "1e999", "\0", "\ud800", '"', "\\", "null", "٣", "1_0", " 5", "+5", "0x1"]
@@ -111,7 +121,9 @@ def check(options, messages, copies):
     assert all(str(refusal).isprintable() for refusal in together.refusals)
 
 
-@pytest.mark.parametrize("options", SETTINGS, ids=["plain", "zoned", "arrival", "nested", "indexes"])
+@pytest.mark.parametrize(
+    "options", SETTINGS, ids=["plain", "zoned", "arrival", "nested", "indexes", "markets"]
+)
 @settings(
     max_examples=20, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

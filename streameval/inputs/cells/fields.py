@@ -45,6 +45,7 @@ class FieldReader:
     zone: str | None
     date_order: str | None
     decimal: str | None = None
+    needs_zone: bool = False  # whether anything read so far depends on the time zone
     _times: dict[tuple[int, str | None], tuple[pl.Series, Times]] = field(default_factory=dict)
 
     def names(self, column: Column) -> tuple[Read, list[str]]:
@@ -86,6 +87,7 @@ class FieldReader:
         texts = [text.strip() if len(text) < 60 else "too long" for text in texts]
         read = np.array(list(map(_duration, texts)), np.int64).reshape(-1, 2)
         days = np.array([_WHOLE_DAYS.fullmatch(text) is not None for text in texts], bool)
+        self.needs_zone |= bool(days.any())
         return _spread(column, read[:, 0][codes], read[:, 1].astype(np.uint8)[codes]), column.spread(
             days[codes]
         )
@@ -123,6 +125,7 @@ class FieldReader:
             )
         zone = "UTC" if _UTC_IN_NAME.search(column.name) else self.zone
         if zone != "UTC" and len(naive := np.flatnonzero(times.naive & (faults == 0))):
+            self.needs_zone = True
             if zone is None:
                 faults[naive] = Fault.NO_ZONE
             else:

@@ -58,6 +58,7 @@ class Table:
     origin: Array  # the message or line of each row
     place: Array | None = None  # each row's number within its innermost array, or -1 where there was none
     source: Array | None = None  # the row that each had before any were taken; None if it still has
+    element: Array | None = None  # which object of its message's array each row is from
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -65,7 +66,10 @@ class Table:
     def take(self, rows: Array) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         place = None if self.place is None else self.place[rows]
-        return Table(columns, self.origin[rows], place, rows if self.source is None else self.source[rows])
+        source = rows if self.source is None else self.source[rows]
+        return Table(
+            columns, self.origin[rows], place, source, None if self.element is None else self.element[rows]
+        )
 
     def select(self, names: Mapping[str, str]) -> "Table":
         """The table by our fields, given the user's name for each. An absent column stays absent."""

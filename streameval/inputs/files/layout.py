@@ -79,6 +79,27 @@ class _Content:
         return self._mostly(~as_text(self.cells.drop_nulls().unique()).str.contains(timed))
 
 
+def _find(names: list[str], name: str) -> str | None:
+    """A column by its name, its number from 1, or its name in other letters or without its unit."""
+    for spelling in (name, f"{name}[]", name.removesuffix("[]")):
+        if spelling in names:
+            return spelling
+    if re.fullmatch("[0-9]{1,9}", name) and 1 <= int(name) <= len(names):
+        return names[int(name) - 1]
+    alike = [each for each in names if each.strip("<>").casefold() == name.casefold()]
+    alike = alike or [each for each in names if words(each) == name.casefold().replace("_", " ")]
+    return alike[0] if len(alike) == 1 else None
+
+
+def symbol_column(sheet: Sheet, kinds: tuple[Kind, ...], settings: Settings) -> str | None:
+    """The column that `Layout` would take, found even if the rest of the file does not fit the settings."""
+    names = list(sheet.table.columns)
+    for kind in kinds:
+        if given := settings.fields_of(kind).get("symbol"):
+            return _find(names, given)
+    return next((name for rank in USUAL["symbol"] for name in names if key(name) in rank.split()), None)
+
+
 class Layout:
     """`fields` has the column of each field of each kind. `models` are the columns of a wide file."""
 
@@ -143,17 +164,9 @@ class Layout:
         return replace(condition, name=column + LENGTH * condition.of_length)
 
     def _column(self, name: str, flag: str) -> str:
-        """By its name, its number from 1, or its name in other letters or without its unit."""
-        for spelling in (name, f"{name}[]", name.removesuffix("[]")):
-            if spelling in self._content:
-                return spelling
-        if re.fullmatch("[0-9]{1,9}", name) and 1 <= int(name) <= len(self._names):
-            return self._names[int(name) - 1]
-        alike = [each for each in self._names if each.strip("<>").casefold() == name.casefold()]
-        alike = alike or [each for each in self._names if words(each) == name.casefold().replace("_", " ")]
-        if len(alike) != 1:
+        if (column := _find(self._names, name)) is None:
             raise self.unclear(f"it has no column {quote(name)}", f"mend {flag}")
-        return alike[0]
+        return column
 
     def _take(self, kind: Kind, field: str, *ranks: Iterable[str]) -> bool:
         """Fills a field from the first rank that has a column, unless it is filled. Says whether it is now."""

@@ -12,15 +12,17 @@ from streameval.inputs.cells.tables import Column, Table
 from streameval.inputs.clashes import find_clash
 from streameval.inputs.files.conventions import date_order, decimal_mark, has_zones
 from streameval.inputs.files.layout import Layout
+from streameval.inputs.files.markets import Kinds, Sheets, shares
 from streameval.inputs.files.reshape import records_table
-from streameval.inputs.files.sheets import Source, read_sheet
+from streameval.inputs.files.sheets import Sheet, Source
 from streameval.inputs.files.suspicions import missed_prices, odd_prices, start_against_end
 from streameval.inputs.files.vocabulary import period_side
-from streameval.inputs.records import DEFAULT_NAME, Batch, Records, condensed
+from streameval.inputs.records import DEFAULT_NAME, Batch, Records, condensed, stacked
 from streameval.model.arrays import Array
 from streameval.model.errors import UserError
 from streameval.model.frames import FORECASTS, PRICES
-from streameval.model.paths import AIM, innermost
+from streameval.model.markets import DEFAULT_MARKET
+from streameval.model.paths import AIM
 from streameval.model.refusals import Kind, Refusal
 from streameval.settings import Settings
 
@@ -36,16 +38,35 @@ def read_inputs(
         raise UserError("give one file that holds everything, or --prices and --forecasts, but not both")
     if file is None and prices is None and forecasts is None:
         raise UserError("give one file that holds everything, or --prices and --forecasts")
-    if file is not None and (
-        innermost(settings.paths_of("price")) or innermost(settings.paths_of("forecast"))
-    ):
-        file, prices, forecasts = None, file, file  # prices and forecasts lie in different arrays
-    given: dict[tuple[Kind, ...], Source | None] = {
+    given: dict[Kinds, Source | None] = {
         ("price", "forecast"): file,
         ("price",): prices,
         ("forecast",): forecasts,
     }
-    inputs = [_Input(source, kinds, settings) for kinds, source in given.items() if source is not None]
+    sources = {kinds: source for kinds, source in given.items() if source is not None}
+    batch = _joined([_read(own, sheets) for own, sheets in shares(settings, sources)])
+    if settings.market not in (None, DEFAULT_MARKET):
+        batch.prices, batch.forecasts = (
+            frame.with_columns(market=pl.lit(settings.market)) for frame in (batch.prices, batch.forecasts)
+        )
+    return batch
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    return Batch(
+        stacked([each.prices for each in batches]),
+        stacked([each.forecasts for each in batches]),
+        condensed(refusal for each in batches for refusal in each.refusals),
+        list(dict.fromkeys(note for each in batches for note in each.notes)),
+        [warning for each in batches for warning in each.warnings],
+        sum(each.filtered for each in batches),
+    )
+
+
+def _read(settings: Settings, sheets: Sheets) -> Batch:
+    inputs = [_Input(sheet, kinds, settings) for kinds, sheet in sheets.items()]
     batch = Batch(
         PRICES.to_frame(), FORECASTS.to_frame(), notes=[note for each in inputs for note in each.notes()]
     )
@@ -60,7 +81,7 @@ def read_inputs(
     if len(inputs) == 2:
         _share_symbol(batch, *inputs)
         _check_period_sides(batch, inputs[0], inputs[1], settings)
-    if file is not None:
+    if len(inputs[0].tables) == 2:
         _drop_repeated_actuals(batch, inputs[0])
     if column := inputs[0].layout.fields.get("price", {}).get("price"):
         batch.warnings += odd_prices(batch.prices, column)
@@ -71,11 +92,8 @@ def read_inputs(
 class _Input:
     """One file or frame, understood as far as it can be without the other."""
 
-    def __init__(self, source: Source, kinds: tuple[Kind, ...], settings: Settings) -> None:
-        wanted = [name for kind in kinds for name in settings.paths_of(kind)]
-        worksheet = settings.sheet[0 if "price" in kinds else -1] if settings.sheet else None
-        role = " and ".join(f"{kind}s" for kind in kinds)
-        self.sheet = read_sheet(source, role, wanted, settings.encoding, worksheet)
+    def __init__(self, sheet: Sheet, kinds: Kinds, settings: Settings) -> None:
+        self.sheet = sheet
         self.layout = Layout(self.sheet, kinds, settings)
         if not len(self.sheet.table):
             self.sheet.notes.append("found no rows under the header")

@@ -7,7 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -44,6 +44,19 @@ class Sheet:
     # JSON has more than its top keys. Both are looked for only when they are needed.
     paths: Callable[[], list[str]] | None = None
     nested: Callable[[Array], dict[str, Column]] | None = None
+
+    def only(self, rows: Array) -> "Sheet":
+        """These rows, with their cells copied, so that no other row has a say in how they are read."""
+        table, nested = self.table.take(rows), self.nested
+        columns = {name: Column(name, column.by_row()) for name, column in table.columns.items()}
+        return replace(
+            self,
+            table=Table(columns, table.origin, table.place),
+            notes=list(self.notes),
+            nested=(lambda origins: {name: each.take(rows) for name, each in nested(origins).items()})
+            if nested
+            else None,
+        )
 
     def locate(self, origin: int, column: str | None = None) -> str:
         where = f"{self.label}, {self.unit} {origin}"
