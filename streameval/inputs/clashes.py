@@ -18,11 +18,13 @@ from streameval.inputs.cells.faults import listed, one_line
 from streameval.inputs.cells.tables import NOT_TEXT, Column, distinct, sample
 from streameval.inputs.files.vocabulary import is_index, is_measure, period_side, words
 from streameval.inputs.records import Records
-from streameval.model.arrays import Array
+from streameval.model.arrays import Array, run_starts
 from streameval.model.conditions import LENGTH
 from streameval.model.durations import MINUTE, SECOND, parse_duration
 from streameval.model.paths import AIM
 from streameval.model.refusals import Kind
+
+_ENOUGH_CLASHES = 50_000  # of more, a sample is looked at
 
 # From the origins of some rows that clash, to the unused columns of the table that the records came from.
 Unused = Callable[[Array], Mapping[str, Column]]
@@ -53,49 +55,71 @@ class Clash:
 
 
 def find_clash(records: Records, unused: Unused) -> Clash | None:
-    keys, reader = records.keys(), records.reader
-    if not (np.diff(np.sort(keys)) == 0).any():
+    keys = records.keys()
+    if not len(rows := _suspects(records, keys)):
         return None
-    tied = pl.Series(keys).is_duplicated().to_numpy()
-    frame = records.frame()
-    times = frame[AIM[records.kind]].to_numpy()
-    if reader.zone != reader.settings.timezone:  # times are taken as written
-        tied = tied & ~_at_a_clock_change(times)
-    if records.kind == "price" and tied.any() and not _on_a_grid(times, tied, reader.in_file):
-        # Symbols that are priced by the clock may stand among others that trade.
-        clocked = frame.select((pl.col("time") % MINUTE == 0).all().over("symbol")).to_series().to_numpy()
-        tied = tied & clocked & _on_a_grid(times[clocked], tied[clocked], complete=False)
-    if not tied.any():
-        return None
-    rows = np.flatnonzero(tied)
-    groups, sizes = keys[rows], np.unique(keys[rows], return_counts=True)[1]
-    values = frame.to_series(-1).gather(rows).hash().to_numpy()
+    sizes = pl.Series(keys[rows]).unique_counts().to_numpy()
     widespread = 4 * (len(rows) - len(sizes)) >= len(keys)
-    if records.kind == "forecast" and widespread and reader.in_file and not _clashes(groups, values):
-        values = rows.astype(np.uint64)  # equal forecasts, but many would go uncounted
-    if not (total := _clashes(groups, values)):
-        return None
+    values = records.frame().to_series(-1).gather(rows).hash().to_numpy()
+    if not (total := _clashes(keys[rows], values)):
+        if not (records.kind == "forecast" and widespread and records.reader.in_file):
+            return None
+        values, total = rows.astype(np.uint64), len(rows)  # equal forecasts, but many would go uncounted
+    some = keys[rows] % (total // _ENOUGH_CLASHES + 1) == 0
+    rows, values = rows[some], values[some]
 
+    # "Few values" are as many as share a key, or not many more. A trade's number has one for each row.
     largest = int(sizes.max())
     most = len(keys) // 2 if widespread else min(len(keys) // 2, 10 * largest)
     marks = {}
     for name, column in _candidates(records, unused(records.origin()[rows])):
-        texts, codes = distinct(column.cells)
-        spellings, merged = np.unique(
-            [comparable(text[:200], reader.decimal) for text in texts], return_inverse=True
+        cells = column.by_row()
+        if cells.n_unique() <= max(most, 0 if is_index(name) and name != "level" else largest):
+            texts, codes = distinct(cells)
+            alike = [comparable(text[:200], records.reader.decimal) for text in texts]
+            spellings, merged = np.unique(alike, return_inverse=True)
+            marks[name] = spellings, merged[codes]
+    telling = _telling(keys[rows], values, {name: codes[rows] for name, (_, codes) in marks.items()})
+    return (
+        Clash(records.kind, {name: _likeliest_first(name, *marks[name]) for name in telling})
+        if telling
+        else None
+    )
+
+
+def _suspects(records: Records, keys: Array) -> Array:
+    """The rows that share their key with another, and are neither trades nor in a repeated hour."""
+    none, reader = np.zeros(0, np.int64), records.reader
+    if not (np.diff(np.sort(keys)) == 0).any():
+        return none
+    frame = records.frame()
+    times = frame[AIM[records.kind]].to_numpy()
+    wanted = np.ones(len(keys), bool)
+    if records.kind == "price" and not _on_a_grid(times, keys, reader.in_file):
+        # Symbols that are priced by the clock may stand among others that trade.
+        wanted = frame.select((pl.col("time") % MINUTE == 0).all().over("symbol")).to_series().to_numpy()
+        if not _on_a_grid(times[wanted], keys[wanted], complete=False):
+            return none
+    if reader.zone != reader.settings.timezone:  # times are taken as written
+        wanted = wanted & ~_at_a_clock_change(times)
+    return np.flatnonzero(wanted & pl.Series(keys).is_duplicated().to_numpy())
+
+
+def _telling(groups: Array, values: Array, marks: dict[str, Array]) -> list[str]:
+    """The columns that together part 99% of the clashes, the most telling first. Empty if they do not."""
+    telling, left = [], _clashes(groups, values)
+    tolerated = left // 100
+    while marks and left > tolerated:
+        finer = {name: _combined(groups, codes) for name, codes in marks.items()}
+        fewer, best = min(
+            ((_clashes(each, values), name) for name, each in finer.items()), key=lambda pair: pair[0]
         )
-        codes = merged[column.spread(codes)]
-        # A trade's number also tells rows apart, but it has a value for each.
-        if len(np.unique(codes)) <= max(most, 0 if is_index(name) and name != "level" else largest):
-            marks[name] = spellings, codes
-    telling, left = {}, total
-    while marks and left > total // 100:
-        finer = {name: _combined(groups, codes[rows]) for name, (_, codes) in marks.items()}
-        best = min(finer, key=lambda name: _clashes(finer[name], values))
-        if (fewer := _clashes(finer[best], values)) == left:
+        if fewer == left:
             break
-        groups, left, telling[best] = finer[best], fewer, _likeliest_first(best, *marks.pop(best))
-    return Clash(records.kind, telling) if left <= total // 100 else None
+        groups, left = finer[best], fewer
+        telling.append(best)
+        del marks[best]
+    return telling if left <= tolerated else []
 
 
 def _combined(first: Array, second: Array) -> Array:
@@ -113,16 +137,17 @@ def _at_a_clock_change(wall: Array) -> Array:
     return ((time.weekday() == 7) & (time.hour() < 4) & time.month().is_in([3, 4, 10, 11])).to_numpy()
 
 
-def _on_a_grid(times: Array, tied: Array, complete: bool) -> bool:
+def _on_a_grid(times: Array, keys: Array, complete: bool) -> bool:
     """Whether prices come by the clock, unlike trades. A feed, which is not `complete`, can wait to show it."""
-    times = np.unique(times)
+    times = np.sort(times)
+    times = times[run_starts(times)]
     if len(times) < 3:
         return complete and not (times % MINUTE).any()
     steps, counts = np.unique(np.diff(times), return_counts=True)
     step, count = steps[counts.argmax()], counts.max()
     # A few trades may well be a second apart each.
     regular = 2 * count > counts.sum() and (step % MINUTE == 0 or (step % SECOND == 0 and count >= 20))
-    return bool(regular or (len(times) > 10 and tied.all()))
+    return bool(regular or (10 < len(times) <= len(keys) / 2 and pl.Series(keys).is_duplicated().all()))
 
 
 def _candidates(records: Records, unused: Mapping[str, Column]) -> Iterator[tuple[str, Column]]:

@@ -19,7 +19,7 @@ import polars as pl
 
 from streameval.inputs.cells.faults import one_line, quote
 from streameval.inputs.cells.tables import NOT_TEXT, Column, Table, flattened
-from streameval.model.arrays import Array
+from streameval.model.arrays import Array, offsets
 from streameval.model.paths import EACH, Step
 
 Json = bytes | msgspec.Raw  # one value; empty where it is absent
@@ -90,25 +90,24 @@ class Extractor:
         self._bare = [name for name, key in self._root.attributes.items() if key in bare]
 
     def extract(self, documents: Iterable[bytes]) -> tuple[Table, list[Unreadable]]:
-        records: list[Any] = []
-        ends: list[int] = []
+        found: list[Any] = []  # for each document, a record or a list of them
         unreadable: list[Unreadable] = []
         decode = self._decode
         for document in documents:
             try:
-                found = decode(document)
+                found.append(decode(document))
             except UNREADABLE:
-                found = self._salvage(document, len(ends), unreadable)
-            if type(found) is list:
-                records += found
-            else:
-                records.append(found)
-            ends.append(len(records))
-        bounds = np.array([0, *ends])
-        origin = np.repeat(np.arange(len(ends)), np.diff(bounds))
-        walk = _Walk(
-            Table({}, origin, element=None if self._whole else np.arange(len(origin)) - bounds[origin])
-        )
+                found.append(self._salvage(document, len(found), unreadable))
+        records, lengths = found, np.ones(len(found), np.int64)
+        if list in set(map(type, found)):
+            lists = [each if type(each) is list else (each,) for each in found]
+            records, lengths = (
+                list(chain.from_iterable(lists)),
+                np.fromiter(map(len, lists), np.int64, len(lists)),
+            )
+        origin = np.repeat(np.arange(len(found)), lengths)
+        element = None if self._whole else np.arange(len(origin)) - offsets(lengths)[origin]
+        walk = _Walk(Table({}, origin, element=element))
         (walk.values if self._whole else walk.objects)(self._root, records, depth=0)
         return walk.table(), unreadable
 

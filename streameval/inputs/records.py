@@ -63,7 +63,7 @@ class Records:
         self.kind, self._table, self.reader, self._locate = kind, table, reader, locate
         self._settings = reader.settings
         self._good = np.ones(len(table), bool)
-        self.offered = len(table)  # refused or not
+        self.considered = len(table)  # rows, refused or not
         self.refusals: list[Refusal] = []
         self._names: dict[str, list[str]] = {}
         self._columns = self._prices() if kind == "price" else self._forecasts()

@@ -82,7 +82,7 @@ class Sorter:
                     batch.refusals += self._retained(found.origin[rows], delivery)
                     rows &= ~delivery.retained[found.origin]
                 for offered, records in self._records(shape, found, rows, owners, delivery):
-                    batch.filtered += offered - records.offered
+                    batch.filtered += offered - records.considered
                     batch.refusals += records.refusals
                     parts.append(Part(shape, records, parsed))
         return parts
