@@ -19,23 +19,40 @@ EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def scores(prices, forecasts, rules):
-    ticks, feeds = defaultdict(dict), defaultdict(dict)
+    ticks, streams = defaultdict(dict), defaultdict(dict)
     for symbol, time, price in prices:
         ticks[symbol][time] = price
     for symbol, model, issued, target, value in forecasts:
-        feeds[symbol, model][issued, target] = Forecast(issued, target, value)
-    rows = []
-    for (symbol, model), feed in feeds.items():
+        streams[symbol, model][issued, target] = Forecast(issued, target, value)
+    series = {}
+    for (symbol, model), stream in streams.items():
+        clock = clock_of(symbol, prices, rules)
         for horizon in ("latest", *rules.horizons):
             held = (
-                in_force(feed.values()) if horizon == "latest" else at_horizon(feed.values(), horizon, rules)
+                in_force(stream.values())
+                if horizon == "latest"
+                else at_horizon(stream.values(), horizon, rules)
             )
-            pairs = [pair for pick in held if (pair := make_pair(pick, ticks[symbol], rules))]
-            for window in rules.windows if pairs else ():
-                first = window_start(pairs, window, max(ticks[symbol]), rules)
-                names = {"symbol": symbol, "model": model, "horizon": horizon, "window": window}
-                rows.append(names | figures(pairs, first, rules))
+            if pairs := [pair for pick in held if (pair := make_pair(pick, ticks[symbol], clock, rules))]:
+                series[symbol, model, horizon] = pairs
+    rows = []
+    for key, pairs in series.items():
+        for window in rules.windows:
+            if rules.expiring and window.isdigit():
+                first = shared_window_start(series, key, int(window))
+            else:
+                first = window_start(pairs, window, clock_of(key[0], prices, rules), rules)
+            names = dict(zip(("symbol", "model", "horizon"), key, strict=True), window=window)
+            rows.append(names | figures(pairs, first, rules))
     return rows
+
+
+def clock_of(symbol, prices, rules):
+    return max((time for name, time, _ in prices if name == symbol or rules.expiring), default=-math.inf)
+
+
+def delay(rules):
+    return rules.average if rules.average and rules.stamp == "start" else 0
 
 
 def waiting(prices, forecasts, rules):
@@ -43,7 +60,7 @@ def waiting(prices, forecasts, rules):
     pending = unmatched = 0
     for symbol, _, _, target in {forecast[:4] for forecast in forecasts}:
         ticks = {time: price for name, time, price in prices if name == symbol}
-        if not ticks or max(ticks) < target:
+        if clock_of(symbol, prices, rules) < target + delay(rules):
             pending += 1
         elif actual(ticks, target, rules) is None:
             unmatched += 1
@@ -89,25 +106,46 @@ def at_horizon(forecasts, horizon, rules):
 
 
 def last_time(ticks, time):
-    return max((earlier for earlier in ticks if earlier <= time), default=None)
+    return max((each for each in ticks if each <= time), default=None)
 
 
 def actual(ticks, target, rules):
-    last = last_time(ticks, target)
-    if last is None or target - last > rules.max_price_age or max(ticks) < target:
+    if delay(rules):
+        nearest = min((time for time in ticks if time >= target), default=None)
+        period = [price for time, price in ticks.items() if target <= time < target + rules.average]
+    else:
+        nearest = last_time(ticks, target)
+        period = [price for time, price in ticks.items() if target - (rules.average or 0) < time <= target]
+    if nearest is None or abs(target - nearest) > rules.max_price_age:
         return None
     if not rules.average:
-        return ticks[last]
-    period = [price for time, price in ticks.items() if target - rules.average < time <= target]
+        return ticks[nearest]
     return float(f"{statistics.fmean(period):.12g}") if period else None
 
 
-def make_pair(pick, ticks, rules):
-    if (a := actual(ticks, pick.target, rules)) is None:
+def earlier(target, duration, rules):
+    if not rules.timezone or duration % parse_duration("1d"):
+        return target - duration
+    local = (EPOCH + timedelta(microseconds=target)).astimezone(ZoneInfo(rules.timezone))
+    return ((local - timedelta(microseconds=duration)).replace(fold=0) - EPOCH) // timedelta(microseconds=1)
+
+
+def make_pair(pick, ticks, clock, rules):
+    if clock < pick.target + delay(rules) or (a := actual(ticks, pick.target, rules)) is None:
         return None
     base = ticks.get(last_time(ticks, pick.issued))
-    benchmark = actual(ticks, pick.target - rules.benchmark, rules) if rules.benchmark else base
+    benchmark = (
+        actual(ticks, earlier(pick.target, rules.benchmark, rules), rules) if rules.benchmark else base
+    )
     return Pair(pick.target, pick.target - pick.issued, pick.value, a, base, benchmark)
+
+
+def shared_window_start(series, key, count):
+    """In an expiring market, a model's last pairs at a horizon are counted over all products."""
+    rivals = [
+        (pair.target, other[0]) for other, pairs in series.items() if other[1:] == key[1:] for pair in pairs
+    ]
+    return len(series[key]) - sum(symbol == key[0] for _, symbol in sorted(rivals)[-count:])
 
 
 def window_start(pairs, window, clock, rules):
@@ -121,7 +159,7 @@ def window_start(pairs, window, clock, rules):
             return (EPOCH + timedelta(microseconds=time)).astimezone(ZoneInfo(rules.timezone or "UTC")).date()
 
         return sum(day(pair.target) < day(clock) for pair in pairs)
-    return sum(pair.target <= clock - parse_duration(window) for pair in pairs)
+    return sum(pair.target <= clock - delay(rules) - parse_duration(window) for pair in pairs)
 
 
 def sign(number):

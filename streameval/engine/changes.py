@@ -1,4 +1,4 @@
-"""Carrying the state over to other settings."""
+"""Carrying an engine's export over to other rules. The history then brings its pairs up to date."""
 
 import numpy as np
 import polars as pl
@@ -8,46 +8,32 @@ from streameval.engine.columns.register import Tables
 from streameval.engine.pairing.horizons import Horizons
 from streameval.engine.rules import Rules
 from streameval.model.arrays import NEVER
+from streameval.model.lazy import LazyTables
 
 
-def adapt(tables: Tables, old: Rules, new: Rules) -> dict[str, pl.DataFrame]:
-    """Exported tables as `new` can take them. Pairs within the reach are still to be made again."""
-    dropped = np.setdiff1d(Horizons(old.horizons).lead, Horizons(new.horizons).lead)
-    adapted = storage.without(tables, pl.DataFrame({"horizon": dropped}))
+def changes_horizons(old: Rules, new: Rules) -> bool:
+    return not np.array_equal(Horizons(old.horizons).lead, Horizons(new.horizons).lead)
+
+
+def changes_pairs(old: Rules, new: Rules) -> bool:
+    return (old.pairing, old.benchmark_zone, old.expiring) != (new.pairing, new.benchmark_zone, new.expiring)
+
+
+def adapt(tables: Tables, old: Rules, new: Rules) -> Tables:
+    """Exported tables as `new` can take them."""
+    adapted = LazyTables.of(storage.only(tables, "horizon", Horizons(new.horizons).lead.tolist()))
     if new.benchmark != old.benchmark:
-        adapted.pop("pairs.benchmark", None)
-    # A longer average needs prices from further back, so less of the past can be scored again.
+        adapted = adapted.without("pairs.benchmark")
+    if new.pairing != old.pairing:
+        # Errors are now measured differently, so the alarm learns each series' past anew.
+        adapted = adapted.replacing(
+            {name: adapted[name].clear() for name in adapted if name.startswith("alarm.")}
+        )
+        adapted = adapted.replacing({"series": adapted["series"].drop("watched_to")})
+    # A longer average needs prices from further back, so less of the past can be scored again from memory.
     floor = pl.max_horizontal("floor", pl.min_horizontal(pl.col("known_from") + (new.average or 0), "clock"))
-    adapted["symbols"] = adapted["symbols"].with_columns(
-        floor=pl.when(pl.col("floor") > NEVER).then(floor).otherwise("floor")
+    raised = pl.when(pl.col("floor") > NEVER).then(floor - pl.col("floor")).otherwise(0)
+    gone_to = pl.when(pl.col("gone_to") > NEVER).then(pl.col("gone_to") + raised).otherwise("gone_to")
+    return adapted.replacing(
+        {"symbols": adapted["symbols"].with_columns(floor=pl.col("floor") + raised, gone_to=gone_to)}
     )
-    return adapted
-
-
-def changes_scoring(old: Rules, new: Rules) -> bool:
-    return (old.average, old.max_price_age, old.benchmark) != (new.average, new.max_price_age, new.benchmark)
-
-
-def consequences(old: Rules, new: Rules, pruned: bool) -> list[str]:
-    """What the change could not do for stored pairs. `pruned` says that some are older than the reach."""
-    notes = []
-    if gone := [name for name in old.horizons if name not in new.horizons]:
-        notes.append(f"--horizons no longer has {', '.join(gone)}: those series are dropped")
-    if set(new.horizons) != set(old.horizons):
-        notes.append(
-            "--horizons applies to forecasts from now on: stored ones stay in the horizon they joined"
-        )
-    if pruned and (added := [name for name in new.windows if name not in old.windows]):
-        notes.append(f"--windows {','.join(added)} starts with the stored pairs, and may take time to fill")
-    if pruned and (old.average, old.max_price_age) != (new.average, new.max_price_age):
-        notes.append(
-            "--average and --max-price-age cannot apply to pairs older than the reach, whose prices are gone: "
-            "those keep their old actuals until they leave the windows"
-        )
-    if pruned and new.benchmark and new.benchmark != old.benchmark:
-        notes.append(
-            "--benchmark cannot apply to pairs whose earlier prices are gone: those have no benchmark"
-        )
-    if changes_scoring(old, new):
-        notes.append("errors are now measured differently, so the alarm learns each series' past anew")
-    return notes

@@ -1,127 +1,240 @@
-"""The engine as its callers see it.
+"""The engine of one market, as its callers see it.
 
 Its promise: the figures equal a batch calculation over the records accepted so far, whatever their order and
 batching, except that of two values for one key the last wins. It is not thread-safe.
 """
 
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from streameval.engine import admission, changes
+from streameval.engine import admission, usage
+from streameval.engine.admission import Admission
 from streameval.engine.columns.register import Tables
 from streameval.engine.figures.scoreboard import Scoreboard, measure_figures, measure_significance
-from streameval.engine.pairing.picks import FORECAST_COLUMNS
+from streameval.engine.rebuild import Frames, Past, rebuild
 from streameval.engine.results import Account, Results
 from streameval.engine.rules import Rules
 from streameval.engine.state import State
 from streameval.engine.summary import Summary
-from streameval.model.arrays import FOREVER, NEVER, NO_ISSUE, Ints, Mask, Rows, pieces, run_ends, runs
+from streameval.model.arrays import FOREVER, NEVER, NO_ISSUE, Ints, Mask, Rows
 from streameval.model.figures import FIGURES, SIGNIFICANCE
 from streameval.model.refusals import Refusal
 from streameval.model.windows import Window
 
 
+@dataclass(frozen=True)
+class Taken:
+    """What became of a batch."""
+
+    prices: pl.DataFrame  # the accepted records
+    forecasts: pl.DataFrame
+    refusals: list[Refusal]
+    late: dict[str, int]  # the symbols that need a rebuild, and from what time
+
+
 class Engine:
-    def __init__(self, rules: Rules, *, alarms: bool = True) -> None:
-        self._alarms = alarms
-        self._adopt(State(rules))
-
-    @classmethod
-    def restore(cls, rules: Rules, tables: Tables) -> Self:
-        """From an export, and the rules that it was made under."""
-        engine = cls(rules)
-        engine._adopt(State(rules, tables))
-        return engine
-
-    def _adopt(self, state: State) -> None:
-        self._state = state
+    def __init__(self, rules: Rules, tables: Tables | None = None, *, alarms: bool = True) -> None:
+        """Empty, or from an export that was made under the same rules."""
+        self.rules = rules
+        self._state = state = State(rules, tables, alarms=alarms)
         self._figures = Scoreboard(state, measure_figures, FIGURES)
         self._significance = Scoreboard(state, measure_significance, SIGNIFICANCE)
         self._summary = Summary(state)
+        self._results: Results | None = None  # until something changes
+        self.usage = usage.Usage(state)
+
+    def __contains__(self, symbol: str) -> bool:
+        return symbol in self._state.names
+
+    def symbols(self) -> list[str]:
+        return self._state.names.symbol_table()["symbol"].to_list()
+
+    def add_symbols(self, symbols: Sequence[str]) -> None:
+        self._results = None
+        self._state.names.add_symbols(symbols)
+
+    def export(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        return self._state.export()
+
+    # Records in
 
     @property
-    def rules(self) -> Rules:
-        return self._state.rules
+    def next_release(self) -> int:
+        """When the first held price is due; FOREVER if there is none."""
+        return int(self._state.prices.held.first_times(FOREVER).min(initial=FOREVER))
 
-    @property
-    def next_release(self) -> int | None:
-        """When the first held price is due."""
-        first = int(self._state.prices.held.first_times(FOREVER).min(initial=FOREVER))
-        return None if first == FOREVER else first
-
-    def ingest(
-        self, new_prices: pl.DataFrame, forecasts: pl.DataFrame, now: int | None = None
-    ) -> list[Refusal]:
+    def ingest(self, prices: pl.DataFrame, forecasts: pl.DataFrame, now: int | None = None) -> Taken:
         """Take a batch, and release the held prices that are due by `now`. Figures wait until asked for."""
-        state = self._state
-        refusals: list[Refusal] = []
-        price_rows = admission.admit_prices(state, new_prices, refusals)
-        old_clock = state.prices.clock.copy()
-        price_rows, changed_by_prices = self._add_prices(price_rows, now)
-        state.tally.settle(changed_by_prices, old_clock)
-
-        rows = admission.admit_forecasts(state, forecasts, refusals) if forecasts.height else None
-        new_symbols = (0, len(state.names.symbols) - len(old_clock))
-        changed_from = np.pad(changed_by_prices, new_symbols, constant_values=FOREVER)[
-            state.names.symbol_of_series
-        ]
-        if rows and rows.size:
-            if "arrival" in rows:
-                old_clock = np.pad(old_clock, new_symbols, constant_values=NEVER)
-                state.tally.count_backdated(rows, price_rows, old_clock)
-            self._add_forecasts(rows, changed_from)
-        self._pair_again(changed_from)
-        return refusals
-
-    def _add_prices(self, rows: Rows, now: int | None) -> tuple[Rows, Ints]:
-        """Returns the prices that were not held, and each symbol's earliest change."""
-        prices, tally = self._state.prices, self._state.tally
-        tally.count_records("price", accepted=rows.size)
-        self._state.retention.symbol_idle[rows["owner"]] = 0
-        if "early" in rows:
-            tally.count_records("price", replaced=prices.hold(rows.at(rows["early"])))
-            rows = rows.at(~rows["early"])
-        due = prices.release(now) if now is not None and prices.held.length.any() else None
-        changed_from, replaced = prices.add(
-            Rows({name: rows[name] for name in due}).then(due) if due else rows
+        state, self._results = self._state, None
+        of_prices, of_forecasts = Admission(state, "price", prices), Admission(state, "forecast", forecasts)
+        price_rows, rows = of_prices.rows, of_forecasts.rows.sorted_by("stream", "issued", "target")
+        if live := "arrival" in prices.columns:
+            admission.mark_early(state, price_rows, price_rows["arrival"])
+            self._hear(of_prices, of_forecasts)
+        settled_before = state.prices.settled_to()
+        changed_from, replaced = state.add_prices(price_rows, now)
+        state.tally.count_records("price", of_prices.accepted.height, replaced)
+        if live:
+            on_time = price_rows.at(~price_rows["early"])
+            state.tally.count_backdated(of_forecasts.rows, on_time, settled_before)
+            for heard in (of_forecasts.late.sorted_by("stream", "issued"), rows):
+                if heard.size:
+                    state.cadence.hear(heard)
+        state.tally.count_forecasts(rows)
+        state.tally.count_records("forecast", replaced=state.add_forecasts(rows, changed_from))
+        for pairs in state.pairs.remake(changed_from):
+            state.tally.count_pairs(pairs)
+            state.watch.see(pairs)
+        late = self._set_aside(of_prices.late, of_forecasts.late)
+        return Taken(
+            of_prices.accepted, of_forecasts.accepted, of_prices.refusals + of_forecasts.refusals, late
         )
-        tally.count_records("price", replaced=replaced)
-        return rows, changed_from
 
-    def _add_forecasts(self, batch: Rows, changed_from: Ints) -> None:
-        state, symbol_of = self._state, self._state.names.symbol_of_stream
-        live = "arrival" in batch
-        batch = Rows({name: batch[name] for name in ("stream", "horizon", *FORECAST_COLUMNS)})
-        state.tally.count_forecasts(batch)
-        batch = batch.sorted_by("stream", "issued", "target")
-        starts, lengths = runs(batch["stream"])
-        for piece in pieces(lengths):
-            rows = batch.at(slice(starts[piece][0], starts[piece][-1] + lengths[piece][-1]))
-            fresh = run_ends(rows["stream"], rows["issued"], rows["target"]) & ~state.picks.holds(rows)
-            state.tally.count_records("forecast", replaced=rows.size - int(np.count_nonzero(fresh)))
-            state.tally.place(symbol_of[rows["stream"][fresh]], rows["target"][fresh])
-            if live:
-                state.cadence.hear(rows)
-            state.picks.add(rows, changed_from)
-        heard = batch["stream"][starts]
-        state.retention.stream_idle[heard] = state.retention.symbol_idle[symbol_of[heard]] = 0
+    def _hear(self, prices: Admission, forecasts: Admission) -> None:
+        retention = self._state.retention
+        for admitted, column in ((prices, "time"), (forecasts, "issued")):
+            for rows in (admitted.rows, admitted.late):
+                retention.symbol_idle[rows["owner"]] = 0
+                retention.note_lateness(rows["owner"], rows[column])
+        retention.stream_idle[forecasts.rows["stream"]] = retention.stream_idle[forecasts.late["stream"]] = 0
 
-    def _pair_again(self, changed_from: Ints) -> None:
-        for series, pairs in self._state.pairs.remake(changed_from):
-            self._invalidate(series)
-            self._state.tally.count_pairs(pairs)
-            if self._alarms:
-                self._state.watch.see(pairs)
+    def _set_aside(self, prices: Rows, forecasts: Rows) -> dict[str, int]:
+        if not (prices.size or forecasts.size):
+            return {}
+        state = self._state
+        earliest = np.full(len(state.names.symbols), FOREVER)
+        np.minimum.at(earliest, prices["owner"], prices["time"])
+        if forecasts.size:
+            np.minimum.at(earliest, forecasts["owner"], forecasts["issued"])
+            state.tally.count_late(forecasts)
+            state.picks.note_extent(forecasts.sorted_by("stream"))
+        return self._by_name(earliest)
 
-    def _invalidate(self, series: Ints) -> None:
-        self._figures.invalidate(series)
-        self._significance.invalidate(series)
+    def _by_name(self, times: Ints) -> dict[str, int]:
+        """Leaves out the symbols whose time is FOREVER."""
+        if not (chosen := times < FOREVER).any():
+            return {}
+        symbols = self._state.names.symbol_table()["symbol"].filter(chosen)
+        return dict(zip(symbols, times[chosen].tolist(), strict=True))
+
+    # The history
+
+    def rebuild(
+        self,
+        changed: Mapping[str, int],
+        whole: Collection[str],
+        past: Past,
+        left_out: pl.DataFrame,
+        now: int,
+    ) -> None:
+        self._results = None
+        rebuild(self._state, changed, np.array([symbol in whole for symbol in changed]), past, left_out, now)
+
+    def short_of_past(self) -> dict[str, int]:
+        """The symbols whose windows reach further back than memory does, with a time to rebuild each from."""
+        return self._by_name(self._state.retention.short_of_past())
+
+    def needed_from(self) -> dict[str, int]:
+        """The time of each symbol's earliest record that a window or a pending forecast rests on."""
+        return self._by_name(self._state.retention.needed_from())
+
+    @property
+    def has_gone_records(self) -> bool:
+        return bool((self._state.retention.gone_to > NEVER).any())
+
+    def expect_any_past(self, symbols: Sequence[str]) -> None:
+        """Their streams may have a past in the history that is older than any forecast that memory has seen."""
+        names = self._state.names
+        self._state.picks.first_issued[np.isin(names.symbol_of_stream, names.find_symbols(symbols))] = NEVER
+
+    def lose(self, symbols: Sequence[str], first: int | None, last: int) -> None:
+        """The history lacks their records from `first` to `last`. With no `first`, from the oldest in memory."""
+        retention, numbers = self._state.retention, self._state.names.find_symbols(symbols)
+        firsts = retention.needed_from()[numbers] if first is None else np.full(len(numbers), first)
+        retention.lose(numbers, firsts, last)
+
+    def records(self) -> Frames:
+        """The prices and forecasts that are in memory as such."""
+        state, names = self._state, self._state.names
+        prices = state.prices.stored.everything().then(state.prices.held.everything())
+        picks = state.picks.stored.everything()
+        del picks["chosen"]
+        streams = names.stream_table()[names.stream_of_series[picks.pop("owner")]]
+        return (
+            names.symbol_table()[prices.pop("owner")].hstack(pl.DataFrame(prices)),
+            streams.hstack(pl.DataFrame(picks))
+            .unique()
+            .with_columns(pl.col("issued").replace(NO_ISSUE, None)),
+        )
+
+    def pair_again(self) -> None:
+        """Make the pairs above the floor again, after a change of rules. The alarm does not see them."""
+        state, self._results = self._state, None
+        for _ in state.pairs.remake(state.retention.floor[state.names.symbol_of_series]):
+            pass
+
+    # Letting go
+
+    def pass_time(self, microseconds: int) -> None:
+        """Count running time towards retirement."""
+        self._state.retention.pass_time(microseconds)
+
+    def prune(self) -> None:
+        state, self._results = self._state, None
+        state.retention.prune(np.ones(len(state.names.symbols), np.bool_))
+        state.watch.alarm.prune(state.pairs.stored.first_times(NEVER))
+
+    def silent(self, now: int) -> tuple[list[str], pl.DataFrame]:
+        """The symbols, and the streams, that are due to retire."""
+        names, (symbols, streams) = self._state.names, self._state.retention.silent(now)
+        return names.symbol_table()["symbol"].filter(symbols).to_list(), names.stream_table().filter(streams)
+
+    def expired(self) -> list[str]:
+        return self._state.names.symbol_table()["symbol"].filter(self._state.retention.expired()).to_list()
+
+    def remove(self, symbols: Sequence[str] = (), streams: pl.DataFrame | None = None) -> None:
+        """Those that it does not have are ignored."""
+        names = self._state.names
+        keys = [] if streams is None else names.stream_keys(streams)
+        kept_symbols = ~np.isin(np.arange(len(names.symbols)), names.find_symbols(symbols))
+        kept_streams = ~np.isin(np.arange(len(names.streams)), names.find_streams(keys))
+        if not (kept_symbols.all() and kept_streams.all()):
+            self._results = None
+            series = names.keep(kept_symbols, kept_streams)
+            for part in (self._state.watch.alarm, self._figures, self._significance):
+                part.keep(series)
+
+    # For a finished batch
+
+    def keep_period(self, start: int, end: int) -> None:
+        """Keep the pairs whose target is from `start` up to `end`, and let the windows end there."""
+        prices, self._results = self._state.prices, None
+        self._state.pairs.keep(lambda pairs: (start <= pairs["target"]) & (pairs["target"] < end))
+        self._state.watch.alarm.keep_period(start, end)
+        last = end - 1 + self.rules.delay
+        prices.clock, prices.market_clock = np.minimum(prices.clock, last), min(prices.market_clock, last)
+
+    def keep_common_targets(self) -> int:
+        """Drop, and count, the pairs whose target another series of the symbol lacks."""
+        symbol_of, self._results = self._state.names.symbol_of_series, None
+        rivals = np.bincount(symbol_of[self._state.pairs.stored.length > 0])
+
+        def shared(pairs: Rows) -> Mask:
+            keys = pl.DataFrame({"symbol": symbol_of[pairs["owner"]], "target": pairs["target"]})
+            sharing = keys.select(pl.len().over("symbol", "target")).to_series().to_numpy()
+            found: Mask = sharing == rivals[keys["symbol"].to_numpy()]
+            return found
+
+        return self._state.pairs.keep(shared)
+
+    # Figures out
 
     def results(self) -> Results:
-        return self._summary.results(self._summary.scores(self._figures))
+        self._results = self._results or self._summary.results(self._summary.scores(self._figures))
+        return self._results
 
     def scores(self) -> pl.DataFrame:
         """The figures, and beside them whether the model beats its benchmark by more than luck."""
@@ -144,48 +257,3 @@ class Engine:
         rows["benchmark"] = rows[pairs.benchmark_column]
         frame = pl.DataFrame({"model": names["model"].gather(rows.pop("owner")), **rows}, nan_to_null=True)
         return frame.with_columns(pl.col("issued").replace(NO_ISSUE, None))
-
-    def keep_common_targets(self) -> int:
-        """Drop, and count, the pairs whose target another series of the symbol lacks. For a finished batch."""
-        pairs, symbol_of = self._state.pairs.stored, self._state.names.symbol_of_series
-        series = np.flatnonzero(pairs.length)
-        rows = pairs.read(series, pairs.start[series], pairs.end(series))
-        keys = pl.DataFrame({"symbol": symbol_of[rows["owner"]], "target": rows["target"]})
-        sharing = keys.select(pl.len().over("symbol", "target")).to_series().to_numpy()
-        shared = sharing == np.bincount(symbol_of[series])[keys["symbol"].to_numpy()]
-        pairs.write(series, pairs.start[series], rows.at(shared))
-        self._invalidate(series)
-        return int(np.count_nonzero(~shared))
-
-    def pass_time(self, microseconds: int) -> None:
-        """Count running time towards retirement."""
-        self._state.retention.pass_time(microseconds)
-
-    def prune(self, now: int) -> None:
-        """Move the reach and retire. Only before a snapshot, so that a restart accepts the same records."""
-        state = self._state
-        state.retention.prune()
-        state.watch.alarm.prune(state.pairs.stored.first_times(NEVER))
-        self._remove(*state.retention.silent(now))
-
-    def _remove(self, symbols: Mask, streams: Mask) -> None:
-        if symbols.any() or streams.any():
-            series = self._state.names.keep(~symbols, ~streams)
-            for part in (self._state.watch.alarm, self._figures, self._significance):
-                part.keep(series)
-
-    def export(self) -> Iterator[tuple[str, pl.DataFrame]]:
-        return self._state.export()
-
-    def change_rules(self, rules: Rules) -> list[str]:
-        """Keep all that can be kept. Returns sentences on what could not be applied to stored pairs."""
-        old = self.rules
-        if rules == old:
-            return []
-        notes = changes.consequences(old, rules, pruned=bool((self._state.retention.floor > NEVER).any()))
-        self._adopt(State(rules, changes.adapt(dict(self.export()), old, rules)))
-        state = self._state
-        if changes.changes_scoring(old, rules):
-            state.watch.start_anew()
-            self._pair_again(state.retention.floor[state.names.symbol_of_series])
-        return notes if len(state.names.symbols) else []

@@ -54,10 +54,15 @@ class Names:
         """For the `symbol` and `model` of each row."""
         return list(zip(self.find_symbols(table["symbol"].to_list()).tolist(), table["model"], strict=True))
 
-    def add_symbols(self, names: Sequence[str]) -> None:
-        if names:
-            self._symbol_numbers.update(zip(names, self.symbols.grow(len(names)).tolist(), strict=True))
+    def add_symbols(self, names: Sequence[str]) -> Ints:
+        """The numbers of distinct names, of which some may be known already."""
+        if new := [name for name in names if name not in self._symbol_numbers]:
+            self._symbol_numbers.update(zip(new, self.symbols.grow(len(new)).tolist(), strict=True))
             self.changes += 1
+        return self.find_symbols(names)
+
+    def __contains__(self, symbol: str) -> bool:
+        return symbol in self._symbol_numbers
 
     def add_streams(self, keys: Sequence[StreamKey]) -> Ints:
         models = [model for _, model in keys]

@@ -34,11 +34,11 @@ class Account:
 class Results:
     """Times and durations are microseconds. What is not defined is null."""
 
-    # symbol, model, horizon, window and a column for each figure; in that order, `latest` first
+    # symbol, model, horizon, window and a column for each figure, `latest` first; a desk adds `market`
     scores: pl.DataFrame
     # symbol, model, horizon, degraded, level (1 fires); only the series with enough past
     alarms: pl.DataFrame
-    # symbol, clock, price_interval (the usual time between prices), pending, matched, unmatched, held
+    # symbol, clock, price_interval (the usual time between prices), pending, matched, unmatched, held, `market`
     symbols: pl.DataFrame
     # symbol, model, last_issued, silence (how many usual gaps between issues the prices have run on since)
     streams: pl.DataFrame

@@ -1,42 +1,62 @@
-"""Cutting and joining the engine's exports: plain tables, which name things and do not number them.
+"""Cutting and joining an engine's export: plain tables, which name things and do not number them.
 
-- `symbols`, `models`, `streams`, `series`: a row each, with its attributes. A horizon is its lead, 0 for `latest`.
+- `symbols`, `models`, `streams`, `series`: a row each, with its fields. A horizon is its lead, 0 for `latest`.
 - `prices.time`, `pairs.value` and so on: one column of a timeline, owner after owner. The owner's table says
   how many rows each has, in a column named after the timeline.
 - `alarm.*`: the alarm's tables, with the series' names.
 - `totals`, `stray_leads`: counters.
+
+Each function here reads a table only when it is asked for, so it needs little memory beside the result.
 """
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from streameval.engine.columns.register import Tables
+from streameval.model.lazy import LazyTables
 
 _OWNERS = {"prices": "symbols", "held": "symbols", "waiting": "symbols", "picks": "series", "pairs": "series"}
-_COUNTERS = ("models", "totals", "stray_leads")
+COUNTERS = ("models", "totals", "stray_leads")
 
 
-def without(tables: Tables, gone: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """Leave out all that belongs to some symbols, streams or horizons, according to the columns of `gone`."""
-    left = dict(tables)
-    kept = {
-        name: ~table.select(pl.struct(gone.columns).is_in(gone.to_struct().implode())).to_series()
-        for name, table in left.items()
-        if set(gone.columns) <= set(table.columns)
-    }
-    for name in left:
-        timeline = name.partition(".")[0]
-        if (owner := _OWNERS.get(timeline)) and owner in kept:
-            left[name] = left[name].filter(
-                np.repeat(kept[owner].to_numpy(), left[owner][timeline].to_numpy())
-            )
-    return left | {name: left[name].filter(mask) for name, mask in kept.items()}
+def only(tables: Tables, column: str, kept: Collection[object]) -> Tables:
+    """All that belongs to some symbols, or some horizons. Tables that lack the column stay whole."""
+
+    def chosen(table: pl.DataFrame) -> pl.Series:
+        return (
+            table[column].is_in(list(kept)) if column in table else pl.repeat(True, table.height, eager=True)
+        )
+
+    def read(name: str) -> pl.DataFrame:
+        table, timeline = tables[name], name.partition(".")[0]
+        if timeline not in _OWNERS:
+            return table.filter(chosen(table))
+        owners = tables[_OWNERS[timeline]]
+        return table.filter(np.repeat(chosen(owners).to_numpy(), owners[timeline].to_numpy()))
+
+    return LazyTables({name: partial(read, name) for name in tables})
 
 
-def merge_tables(exports: Sequence[Tables], symbols: Collection[str]) -> dict[str, pl.DataFrame]:
-    """These symbols, out of engines that have none in common. Counters cannot be split, so they start anew."""
-    merged = {name: pl.concat(tables[name] for tables in exports) for name in exports[0]}
-    others = merged["symbols"].select("symbol").filter(~pl.col("symbol").is_in(list(symbols)))
-    return without(merged, others) | {name: merged[name].clear() for name in _COUNTERS}
+def joined(exports: Sequence[Tables]) -> Tables:
+    """One export from those of engines that have the same rules and no symbol in common. Counters add up."""
+
+    def read(name: str) -> pl.DataFrame:
+        table = pl.concat([_table(tables, name) for tables in exports], how="diagonal", rechunk=True)
+        return table.group_by(table.columns[0], maintain_order=True).sum() if name in COUNTERS else table
+
+    return LazyTables({name: partial(read, name) for tables in exports for name in tables})
+
+
+def _table(tables: Tables, name: str) -> pl.DataFrame:
+    if name in tables:
+        return tables[name]
+    timeline, _, column = name.partition(".")
+    return pl.DataFrame({column: np.full(int(tables[_OWNERS[timeline]][timeline].sum()), np.nan)})
+
+
+def without_counters(tables: Tables) -> Tables:
+    """Counters cannot be split by symbol, so a part of an engine starts them anew."""
+    return LazyTables.of(tables).replacing({name: tables[name].clear() for name in COUNTERS})

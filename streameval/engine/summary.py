@@ -6,7 +6,7 @@ import polars as pl
 from streameval.engine.figures.scoreboard import Scoreboard
 from streameval.engine.results import SERIES_KEY, Account, Results
 from streameval.engine.state import State
-from streameval.model.arrays import NEVER, NO_ISSUE
+from streameval.model.arrays import NEVER
 
 
 class Summary:
@@ -45,21 +45,19 @@ class Summary:
         self._update_names()
         state, tally = self._state, self._state.tally
         symbols = {
-            "clock": state.prices.clock,
+            "clock": state.prices.window_clock(),
             "price_interval": state.cadence.price_interval(),
             "pending": tally.pending,
             "matched": tally.matched,
             "unmatched": tally.unmatched,
             "held": state.prices.held.length,
         }
-        streams = {"last_issued": state.picks.last_issued, "silence": state.cadence.silence()}
+        streams = {"last_issued": state.cadence.heard_issued, "silence": state.cadence.silence()}
         return Results(
             scores=scores,
             alarms=self.named(state.watch.alarm.status()),
             symbols=_beside(self._symbols, symbols).with_columns(pl.col("clock").replace(NEVER, None)),
-            streams=_beside(self._streams, streams).with_columns(
-                pl.col("last_issued").replace([NEVER, NO_ISSUE], None)
-            ),
+            streams=_beside(self._streams, streams).with_columns(pl.col("last_issued").replace(NEVER, None)),
             models=_beside(self._models, {"accepted": tally.accepted, "backdated": tally.backdated}),
             account=self.account(),
         )

@@ -9,8 +9,8 @@ import polars as pl
 from streameval.inputs.cells.faults import Fault, one_line, quote
 from streameval.inputs.cells.fields import FieldReader, Read
 from streameval.inputs.cells.tables import Column, Table
-from streameval.inputs.cells.zones import days_later
 from streameval.model.arrays import Array, run_starts, runs
+from streameval.model.calendar import add_days
 from streameval.model.durations import DAY, format_duration
 from streameval.model.frames import MAX_TIME, MIN_TIME
 from streameval.model.paths import ARRIVAL, STAMP
@@ -219,7 +219,7 @@ class Records:
         if self._settings.timezone and in_days.any():
             sound = (np.minimum(times, later) >= MIN_TIME) & (np.maximum(times, later) <= MAX_TIME)
             rows = np.flatnonzero(in_days & sound & (later != times))
-            later[rows] = days_later(times[rows], (later - times)[rows], self._settings.timezone)
+            later[rows] = add_days(times[rows], (later - times)[rows] // DAY, self._settings.timezone)
         return later
 
     def _duration(self, name: str) -> tuple[Read, Array | np.bool]:

@@ -13,11 +13,12 @@ class Offset:
     after: int  # the price before a target
     before: int  # the next price
 
-    def advice(self, flag: str, shift: int = 0) -> str:
-        """`flag` is the setting that moves the targets, and `shift` its present value."""
+    def advice(self, flag: str, shift: int = 0, *, of_prices: bool = False) -> str:
+        """`flag` is the setting that moves the targets, or else the prices, and `shift` its present value."""
+        way = -1 if of_prices else 1
         ways = [
-            (self.after, "after", "the one before", shift - self.after),
-            (self.before, "before", "the next", shift + self.before),
+            (self.after, "after", "the one before", shift - way * self.after),
+            (self.before, "before", "the next", shift + way * self.before),
         ]
         (gap, side, _, nearer), (_, _, other, further) = sorted(ways)
         return (

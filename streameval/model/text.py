@@ -8,3 +8,7 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def size_in_words(size: int) -> str:
+    return f"{size / 2**30:,.4g} GiB" if size >= 2**30 else f"{size / 2**20:,.4g} MiB"

@@ -13,8 +13,8 @@ from typing import Any
 from streameval.model.durations import format_duration
 from streameval.model.errors import UserError
 from streameval.model.markets import DEFAULT_MARKET
-from streameval.settings.daemon import BrokerSettings, DaemonSettings
-from streameval.settings.definition import DEMO, RUN, SCORE, Definition, flag
+from streameval.settings.daemon import BrokerSettings, DaemonSettings, HistorySettings
+from streameval.settings.definition import DEMO, IMPORT, RUN, SCORE, Definition, flag
 from streameval.settings.inputs import FileSettings, InputLimits, InputSettings
 from streameval.settings.markets import MarketSettings
 from streameval.settings.scoring import EngineLimits, ScoringSettings
@@ -31,6 +31,7 @@ _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT(_\d+_\w+)?$")
 class Settings(  # type: ignore[misc]  # each group has `commands` of its own
     BrokerSettings,
     DaemonSettings,
+    HistorySettings,
     InputSettings,
     FileSettings,
     MarketSettings,
@@ -43,6 +44,7 @@ class Settings(  # type: ignore[misc]  # each group has `commands` of its own
     given: frozenset[str] = dataclasses.field(
         default=frozenset(), compare=False
     )  # the names that are not defaults
+    config: Path | None = dataclasses.field(default=None, compare=False)  # the file that some came from
 
     def by_market(self) -> dict[str, "Settings"]:
         """Each market's own settings over the shared ones. The default market comes last."""
@@ -71,6 +73,7 @@ Given = tuple[str, str, object]  # a setting's name, how to refer to it in an er
 _GROUPS: list[tuple[Any, str]] = [
     (BrokerSettings, "Broker"),
     (DaemonSettings, "Daemon"),
+    (HistorySettings, "History and memory"),
     (InputSettings, "Messages and files"),
     (FileSettings, "Files"),
     (MarketSettings, "Files"),
@@ -91,7 +94,8 @@ def headed(command: str) -> Iterator[tuple[str, str]]:
 def from_command_line(command: str, flags: Mapping[str, object], config: Path | None) -> Settings:
     """A flag beats a variable, which beats the file."""
     flagged = [(name, flag(name), value) for name, value in flags.items() if value is not None]
-    return _build(command, [*(_from_file(config) if config else ()), *_from_environment(), *flagged])
+    settings = _build(command, [*(_from_file(config) if config else ()), *_from_environment(), *flagged])
+    return dataclasses.replace(settings, config=config)
 
 
 def from_keywords(command: str, **keywords: object) -> Settings:
@@ -153,7 +157,7 @@ def _markets(origin: str, raw: object) -> dict[str, dict[str, str]]:
 def _build(command: str, given: list[Given]) -> Settings:
     # One file or environment may serve several commands: each checks all of it and takes what it knows.
     taken = {name for _, name in headed(command)}
-    values = {}
+    values: dict[str, Any] = {}
     defaults = [(name, name, text) for name, text in COMMAND_DEFAULTS.get(command, {}).items()]
     for name, origin, raw in [*defaults, *given]:
         if name == "markets":
@@ -165,7 +169,7 @@ def _build(command: str, given: list[Given]) -> Settings:
     settings = Settings(**values, given=frozenset(name for name, _, _ in given if name in values))
     settings.check_markets(vars(settings))
     for own in settings.by_market().values():
-        if command in (RUN, DEMO) and "all" in own.windows:
+        if command in (RUN, DEMO, IMPORT) and "all" in own.windows:
             raise UserError("--windows: 'all' would grow without end, so only score has it; try 30d")
     return settings
 

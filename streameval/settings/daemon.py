@@ -8,8 +8,12 @@ from streameval.model.addresses import broker_addresses, listen_address
 from streameval.model.shards import Shard, read_shard
 from streameval.settings.definition import (
     DEMO,
+    IMPORT,
     REPLAY,
+    RETIRE,
+    RETRACT,
     RUN,
+    duration,
     items,
     one_of,
     positive_duration,
@@ -112,6 +116,34 @@ class BrokerSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HistorySettings:
+    commands = (RUN, DEMO)
+
+    keep: int = setting(
+        duration,
+        "90d",
+        "DURATION",
+        "How long after its arrival the history keeps a record. 0 keeps no history.",
+    )
+    max_history: int = setting(
+        size, "10GiB", "SIZE", "The most disk for the history. Past it, the oldest goes."
+    )
+    min_free_disk: int = setting(
+        size,
+        "256MiB",
+        "SIZE",
+        "Take no messages while the disk of --state has less than this free. The history shrinks at twice this.",
+    )
+    max_memory: int | None = setting(
+        size,
+        None,
+        "SIZE",
+        "The most resident memory; by default 80% of the container's limit, or of the machine's. Symbols that do"
+        " not fit go to the history only.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class DaemonSettings:
     commands = (RUN, DEMO)
 
@@ -139,18 +171,15 @@ class DaemonSettings:
         _path,
         "./streameval-data",
         "FOLDER",
-        "The folder that carries the windows over a restart.",
-        commands=(RUN,),
+        "The folder that holds the history, and carries the windows over a restart.",
+        commands=(RUN, IMPORT, RETRACT, RETIRE),
     )
     figures: tuple[str, ...] | None = setting(_figures, "all", "LIST", "The figures that /metrics carries.")
     snapshot_every: int = setting(
         positive_duration,
         "5m",
         "DURATION",
-        "How often to save the windows and drop old rows. Nothing is lost in between: the journal has it.",
-    )
-    min_free_disk: int = setting(
-        size, "256MiB", "SIZE", "Take no messages while the disk of --state has less than this free."
+        "How often to write the history and save the windows. Nothing is lost in between: the journal has it.",
     )
     log_format: str = setting(one_of("text", "json"), "text", "FORMAT", "Logs as text, or as json lines.")
     log_level: str = setting(

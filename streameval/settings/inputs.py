@@ -14,7 +14,9 @@ from streameval.model.refusals import Kind
 from streameval.model.topics import Template
 from streameval.settings.definition import (
     DEMO,
+    IMPORT,
     REPLAY,
+    RETRACT,
     RUN,
     SCORE,
     items,
@@ -121,7 +123,7 @@ def _time_format(text: str) -> str:
 class InputSettings:
     """Messages and files"""
 
-    commands = (RUN, SCORE, REPLAY)
+    commands = (RUN, SCORE, REPLAY, IMPORT)
 
     price_topic: str = setting(
         _topic("price"),
@@ -165,7 +167,7 @@ class InputSettings:
         None,
         "ZONE",
         "The zone of times that carry none, of calendar days, and of the window today.",
-        commands=(RUN, DEMO, SCORE, REPLAY),
+        commands=(RUN, DEMO, SCORE, REPLAY, IMPORT, RETRACT),
     )
     date_order: str | None = setting(
         optional(one_of("dmy", "mdy", "ymd")),
@@ -218,7 +220,7 @@ class InputSettings:
 class FileSettings:
     """Files"""
 
-    commands = (SCORE, REPLAY)
+    commands = (SCORE, REPLAY, IMPORT)
 
     models: tuple[str, ...] = setting(
         items,
@@ -253,7 +255,7 @@ class FileSettings:
 class InputLimits:
     """Limits"""
 
-    commands = (RUN, DEMO, SCORE, REPLAY)
+    commands = (RUN, DEMO, SCORE, REPLAY, IMPORT)
 
     max_message_size: int = setting(
         size, "4MiB", "SIZE", "The largest message.", commands=(RUN, DEMO, REPLAY)

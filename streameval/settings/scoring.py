@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from streameval.model.windows import Window
 from streameval.settings.definition import (
     DEMO,
+    IMPORT,
     RUN,
     SCORE,
     duration,
@@ -40,7 +41,7 @@ def _false_alarms(text: str) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class ScoringSettings:
-    commands = (RUN, DEMO, SCORE)
+    commands = (RUN, DEMO, SCORE, IMPORT)
 
     windows: tuple[str, ...] = setting(
         _windows,
@@ -101,27 +102,27 @@ class ScoringSettings:
         duration,
         "10m",
         "DURATION",
-        "How late a record may come and still be scored. The last 300 prices are always within reach.",
+        "How late a record is scored from memory. A later one is scored from the history, which takes longer.",
         commands=(RUN, DEMO),
     )
     retire_after: int = setting(
         positive_duration,
         "14d",
         "DURATION",
-        "Forget a symbol or model that has been silent for this much running time.",
+        "Retire a symbol or model that has been silent for this much running time.",
         commands=(RUN, DEMO),
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class EngineLimits:
-    commands = (RUN, DEMO, SCORE)
+    commands = (RUN, DEMO, SCORE, IMPORT)
 
     max_ahead: int = setting(
         duration,
         "14d",
         "DURATION",
-        "Refuse a price stamped further than this ahead of the wall clock.",
+        "Refuse a price stamped, or a forecast issued, further than this ahead of the wall clock.",
         commands=(RUN, DEMO),
     )
     max_symbols: int = setting(whole_number(), "100000", "N", "The most symbols to keep.")

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from streameval.batch import evaluate
+from streameval.batch.scoring import evaluate
 from streameval.engine.alarm.detector import Alarm
 from streameval.engine.results import SERIES_KEY
 from streameval.settings import from_keywords
@@ -26,7 +26,7 @@ def scored_engine(folder, case):
     files = {"file": None, "prices": folder / "aemo-prices.csv", "forecasts": folder / "aemo-forecasts.csv"}
     if market == "german":
         files = {"file": folder / "epf-germany.csv", "prices": None, "forecasts": None}
-    return evaluate(from_keywords("score", **settings), files, keep_engine=True).engine
+    return evaluate(from_keywords("score", **settings), files, keep_desk=True).desk
 
 
 def watched_series(engine):

@@ -1,7 +1,10 @@
-"""Clocks, the reach, held prices, retained messages, silence and retirement."""
+"""Clocks, lateness, held prices, retained messages, silence and retirement."""
 
 from itertools import permutations
 
+import pytest
+
+from streameval.model.arrays import FOREVER
 from streameval.model.durations import DAY, HOUR, MINUTE, SECOND
 from tests import feeding
 from tests.feeding import feed
@@ -64,7 +67,7 @@ def test_a_future_price_is_held_until_its_time_and_empties_no_window():
     feed(engine, now=NOW + HOUR - 1)
     assert account(engine).held == 1
     feed(engine, now=NOW + HOUR)
-    assert (account(engine).held, engine.next_release, latest(engine, "pairs")) == (0, None, 0)
+    assert (account(engine).held, engine.next_release, latest(engine, "pairs")) == (0, FOREVER, 0)
 
 
 def test_a_correction_of_a_held_price_wins():
@@ -77,27 +80,51 @@ def test_a_correction_of_a_held_price_wins():
 
 
 def test_a_price_weeks_ahead_is_refused_with_its_topic():
-    (refusal,) = feed(feeding.engine(), [("X", NOW + 15 * DAY, 1.0), ("X", NOW, 1.0)], now=NOW)
+    (refusal,) = feed(feeding.desk(), [("X", NOW + 15 * DAY, 1.0), ("X", NOW, 1.0)], now=NOW)
     assert (refusal.reason, refusal.count, refusal.where) == ("too_far_ahead", 1, "a/topic")
 
 
-def test_the_reach_is_300_prices_or_the_lateness():
-    for lateness, oldest in (("10m", 100), ("6h", 39)):
-        engine = feeding.engine(lateness=lateness)
-        feed(engine, [("X", NOW + minute * MINUTE, 1.0) for minute in range(400)])
-        engine.prune(NOW)
+def test_with_no_history_a_record_may_be_as_late_as_the_lateness():
+    for lateness, oldest in (("10m", 389), ("6h", 39)):
+        desk, now = feeding.desk(lateness=lateness), NOW + DAY
+        feed(desk, [("X", NOW + minute * MINUTE, 1.0) for minute in range(400)], now=now)
+        desk.prune(now)
         edge = NOW + oldest * MINUTE
-        assert not feed(engine, [("X", edge, 2.0)], [("X", "m", edge, edge + MINUTE, 1.0)])
-        late = feed(engine, [("X", edge - 1, 2.0)], [("X", "m", edge - 1, edge + MINUTE, 1.0)])
+        assert not feed(desk, [("X", edge, 2.0)], [("X", "m", edge, edge + MINUTE, 1.0)], now=now)
+        late = feed(desk, [("X", edge - 1, 2.0)], [("X", "m", edge - 1, edge + MINUTE, 1.0)], now=now)
         assert reasons(late) == [("too_late", 1)] * 2
+
+
+def test_a_forecast_issued_years_ahead_is_refused():
+    issued = NOW + 3650 * DAY
+    refusals = feed(feeding.desk(), forecasts=[("X", "m", issued, issued + MINUTE, 1.0)], now=NOW)
+    assert reasons(refusals) == [("too_far_ahead", 1)]
+
+
+def test_an_issue_time_in_the_future_hides_no_silence():
+    engine = feeding.engine()
+    feed(engine, forecasts=[("X", "m", NOW + 9 * DAY, NOW + 10 * DAY, 1.0)], now=NOW - MINUTE)
+    minutes(engine, 0, 20)
+    minutes(engine, 20, 50, models="")
+    [(last_issued, silence)] = engine.results().streams.select("last_issued", "silence").rows()
+    assert last_issued == NOW + 19 * MINUTE
+    assert silence == pytest.approx(30, abs=4)
+
+
+def test_an_average_is_right_price_by_price():
+    engine = feeding.engine(average="30m", max_price_age="5m")
+    for number in range(40):
+        time = NOW + number * 5 * MINUTE
+        feed(engine, [("X", time, float(number))], [("X", "m", time, time + 5 * MINUTE, 0.0)])
+    assert engine.pairs("X", "5m", "20")["actual"].to_list() == [number - 2.5 for number in range(20, 40)]
 
 
 def test_a_long_lead_keeps_its_base_when_prices_are_pruned():
     engine = feeding.engine()
     feed(engine, [("X", NOW, 10.0)], [("X", "m", NOW, NOW + DAY, 12.0)])
     feed(engine, [("X", NOW + minute * MINUTE, 50.0) for minute in range(1, 1440)])
-    engine.prune(NOW)
-    assert account(engine).rows < 310
+    engine.prune()
+    assert account(engine).rows < 20
     feed(engine, [("X", NOW + DAY, 14.0)])
     assert latest(engine, "relative_mae") == 0.5
 
@@ -146,10 +173,10 @@ def test_retirement_needs_running_time_and_no_target_ahead():
     def streams():
         return engine.results().streams.select("symbol", "model").rows()
 
-    engine = feeding.engine(retire_after="1h")
+    engine = feeding.desk(retire_after="1h")
     minutes(engine, 0, 3, models="mn")
     minutes(engine, 0, 3, symbol="dead")
-    feed(engine, forecasts=[("waits", "m", NOW, NOW + 30 * DAY, 1.0)])
+    feed(engine, forecasts=[("waits", "m", NOW, NOW + 30 * DAY, 1.0)], now=NOW)
     engine.prune(NOW + 20 * DAY)
     assert len(streams()) == 4
     engine.pass_time(HOUR)

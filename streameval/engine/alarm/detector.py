@@ -83,6 +83,25 @@ class Alarm:
         ended = np.concatenate(self._ended)
         self._ended = [ended[ended[:, 2] >= before[ended[:, 0]]]]
 
+    def keep_period(self, start: int, end: int) -> None:
+        """Drop the episodes that lie wholly outside it. For a finished batch."""
+        ended = np.concatenate(self._ended)
+        self._ended = [ended[(ended[:, 1] < end) & (ended[:, 2] >= start)]]
+        self._state["degraded"][self._state["since"] >= end] = 0
+
+    def learning(self, series: Ints) -> Mask:
+        """Which of them have too little past to be judged."""
+        self._make_room(series)
+        learning: Mask = self._state["spread"][series] == 0
+        return learning
+
+    def forget(self, series: Ints) -> None:
+        self._make_room(series)
+        for column in self._state.values():
+            column[series] = 0
+        ended = np.concatenate(self._ended)
+        self._ended = [ended[~np.isin(ended[:, 0], series)]]
+
     def keep(self, kept: Mask) -> None:
         """Drop the other series. Those that stay are numbered anew, in the same order."""
         self._make_room(np.array([len(kept) - 1]))

@@ -19,12 +19,14 @@ _PREFIX = "alarm."
 class Watch:
     watched_to: Ints  # the last target of each series that the alarm has seen
 
-    def __init__(self, names: Names, rules: Rules, pairs: Pairs) -> None:
-        self._names, self._pairs = names, pairs
+    def __init__(self, names: Names, rules: Rules, pairs: Pairs, *, on: bool) -> None:
+        self._names, self._pairs, self._on = names, pairs, on
         self.alarm = Alarm(rules.false_alarms)
         names.series.declare(self, watched_to=NEVER)
 
     def see(self, pairs: Rows) -> None:
+        if not self._on:
+            return
         benchmark = self._pairs.benchmark_column
         new = pairs.at((pairs["target"] > self.watched_to[pairs["owner"]]) & ~np.isnan(pairs[benchmark]))
         if new.size:
@@ -35,9 +37,9 @@ class Watch:
             last = run_ends(new["owner"])
             self.watched_to[new["owner"][last]] = new["target"][last]
 
-    def start_anew(self) -> None:
-        self.alarm = Alarm(self.alarm.false_alarms)
-        self.watched_to[:] = NEVER
+    def start_anew(self, series: Ints) -> None:
+        self.alarm.forget(series)
+        self.watched_to[series] = NEVER
 
     def export(self) -> Iterator[tuple[str, pl.DataFrame]]:
         keys = self._names.stored_series_table()

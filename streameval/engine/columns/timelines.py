@@ -77,6 +77,9 @@ class Timelines:
         """The rows from `first` up to `end` of each owner, with an `owner` column."""
         return Rows(owner=np.repeat(owners, end - first), **self.columns.at(spans(first, end - first)))
 
+    def everything(self) -> Rows:
+        return self.read(np.arange(len(self.start)), self.start, self.start + self.length)
+
     def merge(self, rows: Rows) -> tuple[Ints, Ints, Rows]:
         """For new rows sorted by owner and time: their owners, the cuts, and the tails with them sorted in.
 
@@ -99,6 +102,9 @@ class Timelines:
         for name, column in self.columns.items():
             column[positions] = rows[name]
         self.length[owners] += added
+
+    def drop_from(self, owners: Ints, cut: Ints) -> None:
+        self.length[owners] = cut - self.start[owners]
 
     def drop_before(self, owners: Ints, first: Ints) -> None:
         dropped = first - self.start[owners]
@@ -140,8 +146,8 @@ class Timelines:
             return
         start = self._used + offsets(room)
         for column in self.columns.values():
-            if needed > len(column):
-                column.resize(needed + needed // 8, refcheck=False)  # no view of a column outlives a call
+            if needed >= len(column):  # one spare row lets a range end after the last
+                column.resize(needed + needed // 8 + 1, refcheck=False)  # no view of a column outlives a call
             _copy(column, self.start[owners], column, start, self.length[owners])
         self.start[owners], self._used = start, needed
 

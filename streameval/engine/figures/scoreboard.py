@@ -29,15 +29,17 @@ class Scoreboard:
         # A window ends where its series does, so while no pair changes, its length says all about it.
         self._lengths = np.zeros(shape, dtype=np.int64)
         self._clock = np.zeros(0, dtype=np.int64)
-
-    def invalidate(self, series: Ints) -> None:
-        self._lengths[series[series < len(self._lengths)]] = -1
+        self._revision = np.zeros(0, dtype=np.int64)
 
     def keep(self, series: Mask) -> None:
         """Follow the engine when it drops the other series."""
         known = series[: len(self._lengths)]
         self._values = {key: values[known] for key, values in self._values.items()}
-        self._lengths, self._clock = self._lengths[known], self._clock[known]
+        self._lengths, self._clock, self._revision = (
+            self._lengths[known],
+            self._clock[known],
+            self._revision[known],
+        )
 
     def columns(self, series: Ints) -> list[pl.Series]:
         """A row for each window of each of these series."""
@@ -52,9 +54,12 @@ class Scoreboard:
         if new := len(state.names.series) - len(self._lengths):
             self._lengths = np.pad(self._lengths, ((0, new), (0, 0)), constant_values=-1)
             self._values = {key: np.pad(values, ((0, new), (0, 0))) for key, values in self._values.items()}
-            self._clock = np.pad(self._clock, (0, new))
-        clock = state.prices.clock[state.names.symbol_of_series]
-        touched = np.flatnonzero((clock != self._clock) | (self._lengths[:, 0] < 0))
+            self._clock, self._revision = np.pad(self._clock, (0, new)), np.pad(self._revision, (0, new))
+        self._lengths[self._revision != state.pairs.revision] = -1
+        self._revision = state.pairs.revision.copy()
+        clock = state.prices.window_clock()[state.names.symbol_of_series]
+        # In an expiring market, one product's pair can push another's out of a window.
+        touched = np.flatnonzero((clock != self._clock) | (self._lengths[:, 0] < 0) | state.rules.expiring)
         first = np.stack(
             [state.pairs.window_start(window, touched) for window in state.rules.parsed_windows], axis=1
         )

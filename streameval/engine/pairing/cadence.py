@@ -7,9 +7,9 @@ the first price after a night, and by number of prices in a burst of trading, so
 import numpy as np
 
 from streameval.engine.names import Names
-from streameval.engine.pairing.picks import Picks
 from streameval.engine.pairing.prices import Prices
 from streameval.model.arrays import NEVER, Floats, Ints, Rows, run_starts, runs
+from streameval.model.frames import CLOCK_SKEW
 
 _FADE = 0.995  # what is left of each earlier gap's weight after one more issue
 _GAPS_NEEDED = 2
@@ -17,7 +17,10 @@ _RECENT_PRICES = 16
 
 
 class Cadence:
-    # For each stream: its symbol's clock and count of prices when it last sent, and the count at its last issue.
+    heard_issued: (
+        Ints  # each stream's newest issue time, or the arrival of an issue that was stamped after that
+    )
+    # Its symbol's clock and count of prices when it last sent, and the count at its last issue.
     heard_clock: Ints
     heard_prices: Ints
     issue_prices: Ints
@@ -27,21 +30,27 @@ class Cadence:
     gap_prices: Floats
     gap_prices_squared: Floats
 
-    def __init__(self, names: Names, prices: Prices, picks: Picks) -> None:
-        self._names, self._prices, self._picks = names, prices, picks
-        names.streams.declare(self, heard_clock=NEVER, heard_prices=0, issue_prices=0)
+    def __init__(self, names: Names, prices: Prices) -> None:
+        self._names, self._prices = names, prices
+        names.streams.declare(self, heard_issued=NEVER, heard_clock=NEVER, heard_prices=0, issue_prices=0)
         names.streams.declare(self, gap_weight=0.0, gap_log_time=0.0, gap_prices=0.0, gap_prices_squared=0.0)
 
     def hear(self, forecasts: Rows) -> None:
-        """Learn from forecasts sorted by stream and issue, before the picks have taken them."""
-        prices, last_issued = self._prices, self._picks.last_issued
+        """Learn from forecasts sorted by stream and issue."""
+        prices, last_issued = self._prices, self.heard_issued
         first_points = np.flatnonzero(run_starts(forecasts["stream"], forecasts["issued"]))
         stream, issued = forecasts["stream"][first_points], forecasts["issued"][first_points]
+        # An issue time in the future would hide every silence until then.
+        issued = np.minimum(issued, forecasts["arrival"][first_points] + CLOCK_SKEW)
         symbols = self._names.symbol_of_stream[stream]
         self.heard_clock[stream] = prices.clock[symbols]
         self.heard_prices[stream] = prices.count_before(symbols, prices.stored.end(symbols))
 
-        issues = Rows(stream=stream, issued=issued, symbol=symbols).at(issued > last_issued[stream])
+        issues = Rows(stream=stream, issued=issued, symbol=symbols).sorted_by("stream", "issued")
+        issues = issues.at(
+            run_starts(issues["stream"], issues["issued"])
+            & (issues["issued"] > last_issued[issues["stream"]])
+        )
         count = prices.count_before(
             issues["symbol"], prices.stored.find(issues["symbol"], issues["issued"] + 1)
         )
@@ -49,7 +58,7 @@ class Cadence:
         heard, last = issues["stream"][starts], starts + lengths - 1
         previous_issue, previous_count = np.roll(issues["issued"], 1), np.roll(count, 1)
         previous_issue[starts], previous_count[starts] = last_issued[heard], self.issue_prices[heard]
-        self.issue_prices[heard] = count[last]
+        self.heard_issued[heard], self.issue_prices[heard] = issues["issued"][last], count[last]
 
         weight = _FADE ** (np.repeat(last, lengths) - np.arange(issues.size)) * (previous_issue != NEVER)
         between = (count - previous_count).astype(np.float64)

@@ -8,19 +8,20 @@ import numpy as np
 
 from streameval.engine.names import Names
 from streameval.engine.pairing.horizons import LATEST_NUMBER
-from streameval.model.arrays import NEVER, Ints, Mask, Rows, one_key, run_starts, runs
+from streameval.model.arrays import FOREVER, NEVER, Ints, Mask, Rows, one_key, run_starts, runs, totals
 from streameval.model.frames import PAYLOAD
 
 FORECAST_COLUMNS = {"target": np.int64, "issued": np.int64, **dict.fromkeys(PAYLOAD, np.float64)}
 
 
 class Picks:
-    last_issued: Ints  # of each stream
+    first_issued: Ints  # of each stream, over all that it has sent
+    last_issued: Ints
     last_target: Ints
 
     def __init__(self, names: Names) -> None:
         self._names = names
-        names.streams.declare(self, last_issued=NEVER, last_target=NEVER)
+        names.streams.declare(self, first_issued=FOREVER, last_issued=NEVER, last_target=NEVER)
         self.stored = names.series.declare_timelines("picks", {**FORECAST_COLUMNS, "chosen": np.bool_})
 
     def add(self, forecasts: Rows, changed_from: Ints) -> None:
@@ -38,9 +39,26 @@ class Picks:
             nearest = _nearest(forecasts, self._names.horizons.lead[horizon], *rivals)
             taken = forecasts.at(nearest & (horizon != LATEST_NUMBER))
             self._add_to_horizons(self._as_picks(taken, taken["horizon"]), changed_from)
-        starts, _ = runs(stream)
-        for last, column in ((self.last_issued, "issued"), (self.last_target, "target")):
-            np.maximum.at(last, stream[starts], np.maximum.reduceat(forecasts[column], starts))
+        self.note_extent(forecasts)
+
+    def note_extent(self, forecasts: Rows) -> None:
+        """For forecasts sorted by stream."""
+        starts, _ = runs(forecasts["stream"])
+        streams = forecasts["stream"][starts]
+        np.minimum.at(self.first_issued, streams, np.minimum.reduceat(forecasts["issued"], starts))
+        np.maximum.at(self.last_issued, streams, np.maximum.reduceat(forecasts["issued"], starts))
+        np.maximum.at(self.last_target, streams, np.maximum.reduceat(forecasts["target"], starts))
+
+    def count_after(self, times: Ints) -> Ints:
+        """How many forecasts each symbol has stored with a target after its time."""
+        names, series = self._names, np.arange(len(self._names.series))
+        counts = self.stored.end(series) - self.stored.find(series, times[names.symbol_of_series] + 1)
+        # A forecast in force is mostly in a horizon too, and should count once.
+        latest, in_horizons = (
+            totals(names.stream_of_series, len(names.streams), counts * which)
+            for which in (names.horizon_of_series == LATEST_NUMBER, names.horizon_of_series != LATEST_NUMBER)
+        )
+        return totals(names.symbol_of_stream, len(names.symbols), np.maximum(latest, in_horizons))
 
     def holds(self, forecasts: Rows) -> Mask:
         """Whether a series already has a value for each forecast's issue and target."""

@@ -14,7 +14,7 @@ _COLUMNS = {"time": np.int64, "price": np.float64}
 class Prices:
     """Every price of a symbol from `known_from` on is stored. So are the last before that, and each pick's base."""
 
-    clock: Ints  # the time of each symbol's newest price, which its windows follow
+    clock: Ints  # the time of each symbol's newest price
     known_from: Ints
     pruned_prices: Ints  # how many have left memory
 
@@ -23,6 +23,15 @@ class Prices:
         names.symbols.declare(self, clock=NEVER, known_from=NEVER, pruned_prices=0)
         self.stored = names.symbols.declare_timelines("prices", _COLUMNS)
         self.held = names.symbols.declare_timelines("held", _COLUMNS)
+        self.market_clock = NEVER  # the newest price of all
+
+    def window_clock(self) -> Ints:
+        """The time that each symbol's windows follow."""
+        return np.full(len(self.clock), self.market_clock) if self._rules.expiring else self.clock.copy()
+
+    def settled_to(self) -> Ints:
+        """Each symbol's last target that the prices have passed, so that it has an actual or is unmatched."""
+        return (self.window_clock() - self._rules.delay).clip(NEVER)
 
     def add(self, rows: Rows) -> tuple[Ints, int]:
         """Store prices and move the clocks.
@@ -32,13 +41,17 @@ class Prices:
         changed_from = np.full(len(self.clock), FOREVER)
         if not rows.size:
             return changed_from, 0
+        before = self.settled_to()
         rows = Rows({name: rows[name] for name in ("owner", *_COLUMNS)}).sorted_by("owner", "time")
         replaced = _store(self.stored, rows)
         starts, _ = runs(rows["owner"])
         symbols = rows["owner"][starts]
-        changed_from[symbols] = np.minimum(rows["time"][starts], self.clock[symbols] + 1)
         self.clock[symbols] = self.stored["time"][self.stored.end(symbols) - 1]
-        return changed_from, replaced
+        self.market_clock = max(self.market_clock, int(self.clock[symbols].max()))
+        changed_from[symbols] = rows["time"][starts] - self._rules.delay
+        return np.where(
+            self.settled_to() > before, np.minimum(changed_from, before + 1), changed_from
+        ), replaced
 
     def hold(self, rows: Rows) -> int:
         """Returns how many replaced another."""
@@ -82,26 +95,39 @@ class Prices:
         return np.where(position >= 0, self.stored["price"][position], np.nan)
 
     def actual_position(self, symbols: Ints, targets: Ints) -> Ints:
-        """The position of the last price behind each actual, or -1. The clock must have passed the targets."""
+        """The position of the price nearest each target that is part of its actual, or -1 if it has no actual.
+
+        The targets must be settled.
+        """
         rules = self._rules
-        position = self.last_position(symbols, targets)
-        oldest = min(rules.max_price_age, rules.average - 1) if rules.average else rules.max_price_age
-        fresh = targets - self.stored["time"][position] <= oldest
+        furthest = min(rules.max_price_age, rules.average - 1) if rules.average else rules.max_price_age
+        if rules.delay:
+            position = self.stored.find(symbols, targets)
+            position[position == self.stored.end(symbols)] = -1
+        else:
+            position = self.last_position(symbols, targets)
+        near = np.abs(targets - self.stored["time"][position]) <= furthest
         # Only a change of settings can ask for prices that were pruned.
-        known = targets - (rules.average or 0) >= self.known_from[symbols]
-        return np.where(fresh & known, position, -1)
+        known = targets + rules.delay - (rules.average or 0) >= self.known_from[symbols]
+        return np.where(near & known, position, -1)
 
     def actual_at(self, symbols: Ints, targets: Ints, position: Ints) -> Floats:
         """The actuals, given their `actual_position`; NaN where there is none."""
         if not self._rules.average:
             return self.price_at(position)
         found = np.flatnonzero(position >= 0)
-        first = self.stored.find(symbols[found], targets[found] - self._rules.average + 1)
+        if self._rules.delay:
+            first, end = (
+                position[found],
+                self.stored.find(symbols[found], targets[found] + self._rules.average),
+            )
+        else:
+            first = self.stored.find(symbols[found], targets[found] - self._rules.average + 1)
+            end = position[found] + 1
         # Each period is summed afresh, as differences of a running sum lose digits. `reduceat` also sums from
         # the end of one period to the start of the next, which costs nothing if they descend.
         order = np.argsort(first)[::-1]
-        found, first = found[order], first[order]
-        end = position[found] + 1
+        found, first, end = found[order], first[order], end[order]
         sums = np.add.reduceat(
             self.stored["price"][: end.max(initial=0) + 1], np.stack([first, end], 1).ravel()
         )

@@ -1,4 +1,8 @@
-"""Letting go of rows that no late record and no window can need, and of symbols and models that fell silent."""
+"""What memory holds of each symbol's past, and letting go of the rest.
+
+Every pick that a record from `floor` on can touch is stored, so such a record is scored exactly from memory. An
+older one needs a rebuild from the history, unless the prices around it are gone from there too.
+"""
 
 import numpy as np
 
@@ -8,18 +12,16 @@ from streameval.engine.pairing.picks import Picks
 from streameval.engine.pairing.prices import Prices
 from streameval.engine.pairing.tally import Tally
 from streameval.engine.rules import Rules
-from streameval.model.arrays import FOREVER, NEVER, Ints, Mask, pieces, spans
-
-PRICES_IN_REACH = 300
+from streameval.model.arrays import FOREVER, NEVER, Ints, Mask, known_issue, pieces, spans, totals
+from streameval.model.durations import MINUTE
 
 
 class Retention:
-    """Every pick with a target from its symbol's `floor` on is stored, and two before that.
-
-    So a record that is no older than the floor can be scored exactly from memory.
-    """
-
     floor: Ints
+    earliest_recent: Ints  # the earliest time among the records that came late since the last pruning
+    gone_from: Ints  # the stretch whose records were once held, and are now neither here nor in the history
+    gone_to: Ints
+    kept_from: Ints  # each series' pairs from this target on are all in memory
     symbol_idle: Ints  # running time since each last sent anything
     stream_idle: Ints
 
@@ -28,36 +30,65 @@ class Retention:
     ) -> None:
         self._names, self._rules = names, rules
         self._prices, self._picks, self._pairs, self._tally = prices, picks, pairs, tally
-        names.symbols.declare(self, floor=NEVER, symbol_idle=0)
+        names.symbols.declare(self, floor=NEVER, earliest_recent=FOREVER, gone_from=FOREVER, gone_to=NEVER)
+        names.symbols.declare(self, symbol_idle=0)
         names.streams.declare(self, stream_idle=0)
+        names.series.declare(self, kept_from=NEVER)
 
     def pass_time(self, microseconds: int) -> None:
         self.symbol_idle += microseconds
         self.stream_idle += microseconds
 
-    def prune(self) -> None:
-        prices, floor = self._prices, self.floor
-        symbols, series = np.arange(len(floor)), np.arange(len(self._names.series))
-        long = np.flatnonzero(prices.stored.length > PRICES_IN_REACH)
-        by_count = prices.stored["time"][prices.stored.end(long) - PRICES_IN_REACH]
-        reach = np.minimum(by_count, prices.clock[long] - self._rules.lateness)
-        floor[long] = np.maximum(floor[long], np.minimum(reach, prices.held.first_times(FOREVER)[long]))
-        known_from = np.maximum(prices.known_from, floor - self._rules.lookback)
+    def note_lateness(self, symbols: Ints, times: Ints) -> None:
+        """A feed that is always late keeps the floor low, so that it needs one rebuild and not many."""
+        late = times < self._prices.clock[symbols] - self._rules.lateness
+        np.minimum.at(self.earliest_recent, symbols[late], times[late])
 
-        series_floor = floor[self._names.symbol_of_series]
-        picks, pairs, waiting = self._picks.stored, self._pairs.stored, self._tally.waiting
-        picks.drop_before(series, np.maximum(picks.start, picks.find(series, series_floor) - 2))
-        # Late records can take away any pair within the reach, and one before it. A count window then slides
+    def is_gone(self, symbols: Ints, times: Ints) -> Mask:
+        gone: Mask = (self.gone_from[symbols] <= times) & (times < self.gone_to[symbols])
+        return gone
+
+    def lose(self, symbols: Ints, first: Ints, last: int) -> None:
+        """The history no longer has these stretches. What lies above the floor is still whole in memory."""
+        end = np.minimum(last + 1, self.floor[symbols])
+        lost = first < end
+        np.minimum.at(self.gone_from, symbols[lost], first[lost])
+        np.maximum.at(self.gone_to, symbols[lost], end[lost])
+
+    def prune(self, chosen: Mask) -> None:
+        """Raise the floor of the chosen symbols, and drop what no window and no record above it can need."""
+        prices, rules, symbol_of = self._prices, self._rules, self._names.symbol_of_series
+        reach = np.minimum.reduce(
+            [prices.clock - rules.lateness, prices.held.first_times(FOREVER), self.earliest_recent]
+        )
+        self.floor = np.where(chosen, np.maximum(self.floor, reach), self.floor)
+        self.earliest_recent[chosen] = FOREVER
+        first_open = np.minimum(
+            self.floor - rules.delay, prices.settled_to()
+        )  # the first target that can change
+
+        series = np.flatnonzero(chosen[symbol_of])
+        picks, pairs, open_from = self._picks.stored, self._pairs.stored, first_open[symbol_of[series]]
+        picks.drop_before(series, np.maximum(picks.start[series], picks.find(series, open_from) - 2))
+        # Late records can take away any pair above the floor, and one before it. A count window then slides
         # back over older pairs, and every window needs the pair before its first for a step.
-        settled = pairs.find(series, series_floor)
+        closed = pairs.find(series, open_from)
         needed = [
-            settled - window.size if window.kind == "count" else self._pairs.window_start(window, series)
-            for window in self._rules.parsed_windows
+            closed - window.size if window.kind == "count" else self._pairs.window_start(window, series)
+            for window in rules.parsed_windows
         ]
-        pairs.drop_before(series, np.maximum(pairs.start, np.minimum.reduce([settled, *needed]) - 2))
-        waiting.drop_before(symbols, waiting.find(symbols, floor))
+        first = np.minimum.reduce([closed, *needed]) - 2
+        cut = first > pairs.start[series]
+        self.kept_from[series[cut]] = pairs["target"][first[cut]]
+        pairs.drop_before(series[cut], first[cut])
+
+        symbols = np.flatnonzero(chosen)
+        self._tally.prune(symbols, np.minimum(first_open, prices.clock - rules.longest_duration)[symbols])
+        known_from = np.where(
+            chosen, np.maximum(prices.known_from, first_open - rules.lookback), prices.known_from
+        )
         prices.prune(known_from, self._bases_before(known_from))
-        for timelines in (prices.stored, prices.held, waiting, picks, pairs):
+        for timelines in (prices.stored, prices.held, self._tally.waiting, picks, pairs):
             timelines.tidy()
 
     def _bases_before(self, times: Ints) -> Ints:
@@ -71,6 +102,38 @@ class Retention:
             found.append(np.unique(positions[positions >= 0]))
         return np.concatenate(found)
 
+    def needed_from(self) -> Ints:
+        """The time of each symbol's earliest record that a window or a pending forecast rests on."""
+        earliest = np.minimum(
+            self._prices.stored.first_times(FOREVER), self._prices.held.first_times(FOREVER)
+        )
+        for timelines in (self._picks.stored, self._pairs.stored):
+            for piece in pieces(timelines.length):
+                positions = spans(timelines.start[piece], timelines.length[piece])
+                issued = known_issue(timelines["issued"][positions], timelines["target"][positions])
+                symbols = np.repeat(self._names.symbol_of_series[piece], timelines.length[piece])
+                np.minimum.at(earliest, symbols, issued - self._rules.lookback)
+        return earliest
+
+    def short_of_past(self) -> Ints:
+        """For each symbol with a window that reaches past its pairs in memory, a target to rebuild it from.
+
+        It is FOREVER for the others. How far back a count window reaches is not known, so each try doubles the span.
+        """
+        names, pairs, settled = self._names, self._pairs.stored, self._prices.settled_to()
+        wanted = np.full(len(names.symbols), FOREVER)
+        series = np.flatnonzero(self.kept_from > self._picks.first_issued[names.stream_of_series])
+        starts = [self._pairs.window_start(window, series) for window in self._rules.parsed_windows]
+        short = series[np.minimum.reduce(starts) == pairs.start[series]]
+        symbols = names.symbol_of_series[short]
+        span = np.maximum(
+            2 * (settled[symbols] - self.kept_from[short]), self._rules.longest_duration * 9 // 8
+        )
+        np.minimum.at(wanted, symbols, np.minimum(settled[symbols] - span, self.kept_from[short] - MINUTE))
+        # Where the clock has gone back, targets that were settled are pending again.
+        wanted = np.where(self._tally.counted_to > settled, np.minimum(wanted, settled), wanted)
+        return wanted.clip(NEVER)
+
     def silent(self, now: int) -> tuple[Mask, Mask]:
         """The symbols, and the streams, that have been silent too long and have nothing ahead."""
         limit = self._rules.retire_after
@@ -78,3 +141,17 @@ class Retention:
         symbols: Mask = (self.symbol_idle >= limit) & (self._prices.held.length == 0)
         symbols[self._names.symbol_of_stream[~streams]] = False
         return symbols, streams
+
+    def expired(self) -> Mask:
+        """The products that no longer trade, wait for nothing, and are in no window."""
+        names, prices, pairs = self._names, self._prices, self._pairs.stored
+        if not self._rules.expiring:
+            return np.zeros(len(names.symbols), np.bool_)
+        series = np.arange(len(names.series))
+        starts = [self._pairs.window_start(window, series) for window in self._rules.parsed_windows]
+        in_windows = totals(
+            names.symbol_of_series, len(names.symbols), pairs.end(series) - np.minimum.reduce(starts)
+        )
+        quiet = prices.clock < prices.market_clock - max(self._rules.lateness, self._rules.longest_duration)
+        expired: Mask = quiet & (in_windows == 0) & (self._tally.pending == 0) & (prices.held.length == 0)
+        return expired

@@ -15,6 +15,7 @@ from streameval.engine.names import Names
 from streameval.engine.pairing.horizons import LATEST_NUMBER
 from streameval.engine.pairing.prices import Prices
 from streameval.engine.results import Account
+from streameval.engine.rules import Rules
 from streameval.model.arrays import NEVER, NO_ISSUE, Ints, Rows, one_key, runs, spans, totals
 from streameval.model.refusals import KINDS, Kind
 
@@ -26,13 +27,15 @@ class Tally:
     pending: Ints
     matched: Ints
     unmatched: Ints
+    counted_to: Ints  # the last target that has been settled. A retraction can take the clock back before it.
+    waiting_from: Ints  # unmatched forecasts with an earlier target are no longer on the timeline
     # Each model's forecasts: all of them, and those that came when their actual was known.
     accepted: Ints
     backdated: Ints
 
-    def __init__(self, names: Names, prices: Prices) -> None:
-        self._names, self._prices = names, prices
-        names.symbols.declare(self, pending=0, matched=0, unmatched=0)
+    def __init__(self, names: Names, rules: Rules, prices: Prices) -> None:
+        self._names, self._delay, self._prices = names, rules.delay, prices
+        names.symbols.declare(self, pending=0, matched=0, unmatched=0, counted_to=NEVER, waiting_from=NEVER)
         names.models.declare(self, accepted=0, backdated=0)
         self.waiting = names.symbols.declare_timelines("waiting", {"target": np.int64, "count": np.int64})
         self._totals: Counter[str] = Counter()
@@ -52,21 +55,22 @@ class Tally:
         self.accepted += totals(self._names.model_of_stream[forecasts["stream"]], len(self.accepted))
         self._count_stray_leads(forecasts)
 
-    def settle(self, changed_from: Ints, old_clock: Ints) -> None:
+    def settle(self, changed_from: Ints, settled_before: Ints) -> None:
         """After new prices, pending forecasts become matched or unmatched, and unmatched ones may be matched."""
-        waiting, clock = self.waiting, self._prices.clock
-        touched = np.flatnonzero(changed_from <= clock)
+        waiting, settled = self.waiting, self._prices.settled_to()
+        self.counted_to = np.maximum(self.counted_to, settled)
+        touched = np.flatnonzero(changed_from <= settled)
         first = waiting.find(touched, changed_from[touched])
-        lengths = waiting.find(touched, clock[touched] + 1) - first
+        lengths = waiting.find(touched, settled[touched] + 1) - first
         if not lengths.any():
             return
         positions, symbols = spans(first, lengths), np.repeat(touched, lengths)
         target, count = waiting["target"][positions], waiting["count"][positions]
-        was_pending = count * (target > old_clock[symbols])
+        was_pending = count * (target > settled_before[symbols])
         matched = count * (self._prices.actual_position(symbols, target) >= 0)
-        self.pending -= totals(symbols, len(clock), was_pending)
-        self.unmatched += totals(symbols, len(clock), was_pending - matched)
-        self.matched += totals(symbols, len(clock), matched)
+        self.pending -= totals(symbols, len(settled), was_pending)
+        self.unmatched += totals(symbols, len(settled), was_pending - matched)
+        self.matched += totals(symbols, len(settled), matched)
         waiting["count"][positions] -= matched
 
     def place(self, symbols: Ints, targets: Ints) -> None:
@@ -75,7 +79,7 @@ class Tally:
             return
         _, first, counts = np.unique(one_key(symbols, targets), return_index=True, return_counts=True)
         rows = Rows(owner=symbols[first], target=targets[first], count=counts)
-        pending = rows["target"] > self._prices.clock[rows["owner"]]
+        pending = rows["target"] > self._prices.settled_to()[rows["owner"]]
         matched = ~pending & (self._prices.actual_position(rows["owner"], rows["target"]) >= 0)
         for sums, which in (
             (self.pending, pending),
@@ -90,9 +94,22 @@ class Tally:
                 owners, cut, Rows(rows.at(starts), count=np.add.reduceat(rows["count"], starts))
             )
 
-    def count_backdated(self, forecasts: Rows, new_prices: Rows, old_clock: Ints) -> None:
+    def count_late(self, forecasts: Rows) -> None:
+        """Forecasts that wait for a rebuild count as matched, until that finds otherwise."""
+        self.count_forecasts(forecasts)
+        self.matched += totals(forecasts["owner"], len(self.matched))
+        due = forecasts["target"] <= self._prices.settled_to()[forecasts["owner"]]
+        self.backdated += totals(self._names.model_of_stream[forecasts["stream"][due]], len(self.backdated))
+
+    def prune(self, symbols: Ints, keep_from: Ints) -> None:
+        waiting = self.waiting
+        rows = waiting.read(symbols, waiting.find(symbols, keep_from), waiting.end(symbols))
+        waiting.write(symbols, waiting.start[symbols], rows.at(rows["count"] > 0))
+        self.waiting_from[symbols] = np.maximum(self.waiting_from[symbols], keep_from)
+
+    def count_backdated(self, forecasts: Rows, new_prices: Rows, settled_before: Ints) -> None:
         """Count the forecasts that arrived after their actual. Both batches are in order of arrival."""
-        due = forecasts["target"] <= self._prices.clock[forecasts["owner"]]
+        due = forecasts["target"] <= self._prices.settled_to()[forecasts["owner"]]
         if not due.any():
             return
         rows = Rows({name: forecasts[name] for name in ("owner", "stream", "target", "arrival")}).at(due)
@@ -109,7 +126,7 @@ class Tally:
             .fill_null(NEVER)
             .to_numpy()
         )
-        rows = rows.at(rows["target"] <= np.maximum(clock_then, old_clock[rows["owner"]]))
+        rows = rows.at(rows["target"] <= np.maximum(clock_then - self._delay, settled_before[rows["owner"]]))
         streams = rows["stream"][self._prices.actual_position(rows["owner"], rows["target"]) >= 0]
         self.backdated += totals(self._names.model_of_stream[streams], len(self.backdated))
 

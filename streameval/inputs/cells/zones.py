@@ -20,13 +20,6 @@ def localize(wall: Array, zone: str) -> tuple[Array, Array]:
     return first.fill_null(0).to_numpy(), faults
 
 
-def days_later(instants: Array, spans: Array, zone: str) -> Array:
-    """The same time on the clock, whole days on. Where the clock skips that time, the days have 24 hours."""
-    clock = pl.Series(instants).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
-    later, faults = localize(clock.dt.replace_time_zone(None).to_physical().to_numpy() + spans, zone)
-    return np.where(faults == Fault.SKIPPED_HOUR, instants + spans, later)
-
-
 def _instants(wall: Array, zone: str, ambiguous: Literal["earliest", "latest"]) -> pl.Series:
     clock = pl.Series(wall).cast(pl.Datetime("us"))
     return clock.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null").to_physical()
