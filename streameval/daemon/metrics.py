@@ -8,7 +8,8 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from streameval.daemon.supervisor import Supervisor
-from streameval.daemon.worker import View
+from streameval.daemon.worker import Condition, View
+from streameval.model.markets import DEFAULT_MARKET
 from streameval.settings import Settings
 from streameval.store import journal
 from streameval.store.folder import StateFolder
@@ -22,8 +23,12 @@ class Health:
     folder: StateFolder
     supervisor: Supervisor
 
-    def render(self, view: View) -> bytes:
-        return generate_latest(_Fixed([*self._intake(view), *self._disk(), *self._processes()]))
+    def render(self, view: View, condition: Condition) -> bytes:
+        return generate_latest(
+            _Fixed(
+                [*self._intake(view), *self._disk(), *self._condition(view, condition), *self._processes()]
+            )
+        )
 
     def _intake(self, view: View) -> Iterator[Metric]:
         status, backlog = self.supervisor.status, view.backlog(self.supervisor.received())
@@ -35,7 +40,11 @@ class Health:
         yield refused
         yield _counter("filtered", "Records left out by --price-where or --forecast-where.", view.filtered)
         yield _counter("messages", "MQTT messages received.", view.messages + backlog)
-        yield _gauge("unprocessed_messages", "Messages received that this scrape does not reflect.", backlog)
+        yield _gauge(
+            "unprocessed_messages",
+            "Messages received that this scrape does not reflect, and symbols that wait for a rebuild.",
+            backlog + view.stale,
+        )
         yield _gauge("broker_connected", "1 while connected to the broker and subscribed.", status.subscribed)
         yield _counter(
             "broker_reconnects", "Times subscribed again after a loss.", self.supervisor.reconnects
@@ -58,6 +67,27 @@ class Health:
         yield _gauge("journal_bytes", "The size of the journal.", journal.size(self.folder.journal))
         yield _gauge("disk_full", "1 while no messages are taken because none can be stored.", full)
         yield _gauge("damaged_files", "Files set aside in the state folder.", self.folder.damaged_count())
+
+    def _condition(self, view: View, condition: Condition) -> Iterator[Metric]:
+        problem = GaugeMetricFamily(
+            "streameval_problem", "1 for each thing that is wrong with the daemon.", labels=["kind"]
+        )
+        for kind in condition.problems:
+            problem.add_metric([kind], 1)
+        yield problem
+        yield _gauge("history_bytes", "The size of the history.", condition.history_bytes)
+        yield _gauge("memory_limit_bytes", "The limit that --max-memory sets.", condition.memory_limit)
+        yield _gauge(
+            "unscored_symbols", "Symbols that do not fit in memory, and go to the history only.", view.shelved
+        )
+        if self.settings.markets:
+            markets = GaugeMetricFamily(
+                "streameval_market_symbols", "The symbols of each market.", labels=["market"]
+            )
+            counts = dict(view.results.symbols["market"].value_counts().rows())
+            for market in (*self.settings.markets, DEFAULT_MARKET):
+                markets.add_metric([market], counts.get(market, 0))
+            yield markets
 
     def _processes(self) -> Iterator[Metric]:
         """The usual process metrics, with the receiver's use added to this process's."""

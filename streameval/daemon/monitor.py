@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from streameval.daemon.supervisor import Supervisor
 from streameval.daemon.worker import Worker
-from streameval.engine.core import Engine
+from streameval.engine.desk import Desk
 from streameval.engine.results import Results
 from streameval.model.refusals import RefusalLog
 from streameval.mqtt import broker
@@ -47,6 +47,10 @@ class Monitor:
     def refusals(self) -> RefusalLog:
         return self._worker.view.refusals
 
+    @property
+    def problems(self) -> list[str]:
+        return list(self._worker.condition.problems.values())
+
     def intake(self) -> Intake:
         status = self._supervisor.status
         message_rate, record_rate = self._worker.rates.at(time.monotonic())
@@ -60,6 +64,6 @@ class Monitor:
             backlog=self._worker.view.backlog(self._supervisor.received()),
         )
 
-    async def ask(self, function: Callable[[Engine], T]) -> T:
-        """Run `function(engine)` on the engine's thread, between batches. The feed waits meanwhile."""
+    async def ask(self, function: Callable[[Desk], T]) -> T:
+        """Run `function(desk)` on the engine's thread, between batches. The feed waits meanwhile."""
         return await asyncio.wrap_future(self._worker.submit(function))

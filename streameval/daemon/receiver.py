@@ -5,18 +5,21 @@ It never loads Polars or NumPy, and does nothing else, since a broker drops what
 
 import asyncio
 import contextlib
+import logging
 import os
 import pickle
 import signal
 import sys
-import time
+from pathlib import Path
 from typing import NoReturn
 
 import aiomqtt
 import msgspec
 
 from streameval.daemon import link
+from streameval.model.clock import Clock
 from streameval.model.mqtt_message import Message
+from streameval.model.text import size_in_words
 from streameval.mqtt.bursts import BurstLoop
 from streameval.mqtt.events import Note, Status
 from streameval.mqtt.session import DROPPED_TOPIC, Session
@@ -37,6 +40,10 @@ def _send(event: Status | Note | None) -> None:
         os._exit(0)
 
 
+def _tell_of_removal(segment: Path) -> None:
+    _send(Note(logging.ERROR, f"something deleted {segment} while it was in use; it has been put back"))
+
+
 class Receiver:
     def __init__(self, job: link.Job, loop: BurstLoop) -> None:
         self._settings = job.settings
@@ -44,11 +51,14 @@ class Receiver:
         self._shard = job.settings.own_shard()
         self._counter = link.map_counter(job.counter)
         self._loop = loop
+        self._clock = Clock()
         self._unwritten: list[Message] = []
         self._news_due = False
         self._check_room()
         try:
-            self._journal = journal.Writer(self._folder.journal, job.segment, recorded.record(job.settings))
+            self._journal = journal.Writer(
+                self._folder.journal, job.segment, recorded.record(job.settings), _tell_of_removal
+            )
         except OSError as error:
             self._cannot_write(error)
 
@@ -81,7 +91,7 @@ class Receiver:
             return
         if self._shard:
             topic = self._shard.plain(topic)
-        message = Message(topic, payload, time.time_ns() // 1000, item.retain)
+        message = Message(topic, payload, self._clock.latest(), item.retain)
         if len(payload) > self._settings.max_message_size:
             message.payload, message.size = b"", len(payload)
         self._unwritten.append(message)
@@ -110,6 +120,10 @@ class Receiver:
     async def _tend_disk(self) -> None:
         while True:
             await asyncio.sleep(_SYNC_SECONDS)
+            try:
+                self._journal.restore_if_removed()
+            except OSError as error:
+                self._cannot_write(error)
             await asyncio.to_thread(self._sync)
             self._check_room()
 
@@ -123,7 +137,7 @@ class Receiver:
         least = self._settings.min_free_disk
         if self._folder.free_bytes() < least:
             self._give_up(
-                f"the disk of {self._folder.path} has under {least / 2**20:,.4g} MiB free (--min-free-disk)"
+                f"the disk of {self._folder.path} has under {size_in_words(least)} free (--min-free-disk)"
             )
 
     def _cannot_write(self, error: OSError, size: int = 0) -> NoReturn:

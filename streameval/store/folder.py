@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 import msgspec
+from isal.isal_zlib import crc32
 
 from streameval.model.errors import UserError
 from streameval.model.shards import Shard
@@ -46,11 +47,36 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def checksum(path: Path) -> int:
+    """CRC-32."""
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            total = crc32(block, total)
+    return total
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """After any crash, the file is as it was or has all of the content."""
+    draft = path.with_suffix(".partial")
+    with create_private(draft) as file:
+        file.write(content)
+    sync(draft)
+    draft.replace(path)
+    sync(path.parent)
+
+
+class FolderInUseError(UserError):
+    pass
+
+
 class StateFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.journal = path / "journal"
         self.snapshots = path / "snapshots"
+        self.history = path / "history"
+        self.commands = path / "commands"
         self.damaged = path / "damaged"
         self.in_hand = path / "in-hand.json"
         self._identity_file = path / "streameval.json"
@@ -58,17 +84,23 @@ class StateFolder:
 
     @classmethod
     @contextlib.contextmanager
-    def hold(cls, path: Path) -> Iterator[Self]:
+    def hold(cls, path: Path, *, wait: bool = True) -> Iterator[Self]:
         """The folder, made if need be, and locked. One of a newer format is refused with nothing touched."""
         folder = cls(path)
         with contextlib.ExitStack() as stack:
-            with folder._explained():
+            with folder.explained():
                 folder.identity()
                 path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 folder.lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o600)
                 stack.callback(os.close, folder.lock)
-                folder._wait_for_lock()
-                for part in (folder.journal, folder.snapshots, folder.damaged):
+                folder._wait_for_lock(_LOCK_WAIT_SECONDS if wait else 0)
+                for part in (
+                    folder.journal,
+                    folder.snapshots,
+                    folder.history,
+                    folder.commands,
+                    folder.damaged,
+                ):
                     part.mkdir(mode=0o700, exist_ok=True)
                 # Before anything new is written, so that an older streameval leaves the folder alone.
                 if identity := folder.identity():
@@ -95,7 +127,7 @@ class StateFolder:
 
     def claim(self, shard: Shard | None) -> Identity:
         """The folder's identity, made up at the first start. A folder stays with its first shard."""
-        with self._explained():
+        with self.explained():
             if not (identity := self.identity()):
                 if self._identity_file.exists():
                     self.set_aside(self._identity_file, "unreadable, so a new client id is made up")
@@ -111,14 +143,8 @@ class StateFolder:
         return identity
 
     def remember(self, identity: Identity) -> None:
-        if identity == self.identity():
-            return
-        draft = self._identity_file.with_suffix(".partial")
-        with create_private(draft) as file:
-            file.write(as_json(identity))
-        sync(draft)
-        draft.replace(self._identity_file)
-        sync(self.path)
+        if identity != self.identity():
+            write_whole(self._identity_file, as_json(identity))
 
     def set_aside(self, path: Path, cause: str) -> None:
         kept = path.rename(self.damaged / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{path.name}")
@@ -136,20 +162,20 @@ class StateFolder:
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.path).free
 
-    def _wait_for_lock(self) -> None:
-        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    def _wait_for_lock(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         while True:
             try:
                 return fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise UserError(
+                if time.monotonic() >= deadline:
+                    raise FolderInUseError(
                         f"--state {self.path} is in use by another streameval; each needs its own folder"
                     ) from None
                 time.sleep(0.02)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -5,11 +5,13 @@ others a message. Only the newest segment grows, and a receiver always starts a 
 written behind a torn frame.
 """
 
+import contextlib
 import logging
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +19,13 @@ import msgspec
 from isal.isal_zlib import crc32
 
 from streameval.model.mqtt_message import Message
-from streameval.store.folder import sync
+from streameval.store.folder import sync, write_whole
 from streameval.store.recorded import Recorded
 
 log = logging.getLogger(__name__)
 
 SEGMENT_BYTES = 16 * 2**20
+_MOST_HELD = 64
 
 _MARK = b"\xffJ"  # never part of UTF-8 text, so it is quick to find the next frame after damage
 _HEAD = struct.Struct("<2sII")  # the mark, then the length and CRC-32 of the MessagePack body
@@ -59,17 +62,57 @@ def drop_before(folder: Path, first_needed: int) -> None:
             segment_path(folder, segment).unlink()
 
 
-def has_messages(folder: Path, after: Position) -> bool:
-    reader = Reader(folder, after, on_damage=lambda *_: None)
-    while not (chunk := reader.read(4096)).messages and not chunk.drained:
-        pass
-    return bool(chunk.messages)
+def end(folder: Path) -> Position:
+    """Every message that has been acknowledged so far begins before this."""
+    for segment in reversed(segments(folder)):
+        with contextlib.suppress(FileNotFoundError):
+            return Position(segment, segment_path(folder, segment).stat().st_size)
+    return Position()
+
+
+def holds(folder: Path, start: Position, stop: Position) -> bool:
+    """Whether all that lies between two positions is still there."""
+    try:
+        sizes = [
+            segment_path(folder, each).stat().st_size
+            for each in range(max(start.segment, 1), stop.segment + 1)
+        ]
+    except FileNotFoundError:
+        return False
+    return not sizes or sizes[-1] >= stop.offset
+
+
+def chunks(folder: Path, start: Position, limit: int = 2**20) -> Iterator["Chunk"]:
+    """From a position to the present end, passing over any damage."""
+    stop = end(folder)
+    with contextlib.closing(Reader(folder, start, on_damage=lambda *_: None)) as reader:
+        while reader.position < stop:
+            yield (chunk := reader.read(limit))
+            if chunk.drained:
+                return
+
+
+def settings_of(folder: Path, segment: int) -> Recorded | None:
+    """Those that a segment's messages came under."""
+    with contextlib.closing(Reader(folder, Position(segment, 0), on_damage=lambda *_: None)) as reader:
+        return reader.read(2**16).settings
 
 
 class Writer:
     """Once `append` returns, the message survives the death of the process. After OSError, stop using it."""
 
-    def __init__(self, folder: Path, segment: int, settings: Recorded) -> None:
+    _descriptor: int
+    _segment: int
+    _size: int
+
+    def __init__(
+        self,
+        folder: Path,
+        segment: int,
+        settings: Recorded,
+        on_removal: Callable[[Path], None] = lambda _: None,
+    ) -> None:
+        self._on_removal = on_removal
         self._folder = folder
         self._settings = settings
         self._finished: list[int] = []  # the descriptors of full segments, until they are synced
@@ -91,6 +134,18 @@ class Writer:
             os.ftruncate(self._descriptor, self._size)
             raise
         self._size += written
+        self.restore_if_removed()
+
+    def restore_if_removed(self) -> None:
+        """Writes to a deleted file succeed and are lost. It can still be read, so it is put back."""
+        if os.fstat(self._descriptor).st_nlink:
+            return
+        path = segment_path(self._folder, self._segment)
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        write_whole(path, os.pread(self._descriptor, self._size, 0))
+        self._finished.append(self._descriptor)
+        self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
+        self._on_removal(path)
 
     def sync(self) -> None:
         """Make what was appended survive a power cut. One other thread may call this while appends go on."""
@@ -107,7 +162,7 @@ class Writer:
         self._synced = reached
 
     def _begin(self, segment: int) -> None:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND
+        flags = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND
         self._descriptor = os.open(segment_path(self._folder, segment), flags, 0o600)
         self._segment, self._size = segment, 0
         self.append(self._settings)
@@ -128,12 +183,27 @@ class Reader:
         self._folder = folder
         self._on_damage = on_damage
         self.position = position
+        self._held: dict[int, FileIO] = {}  # unread segments stay open, so that deleting them loses nothing
+
+    def close(self) -> None:
+        while self._held:
+            self._held.popitem()[1].close()
+
+    def _successor(self) -> int | None:
+        current = self.position.segment
+        for segment in [each for each in self._held if each < current]:
+            self._held.pop(segment).close()
+        for segment in [each for each in segments(self._folder) if each >= current][:_MOST_HELD]:
+            if segment not in self._held:
+                with contextlib.suppress(FileNotFoundError):
+                    self._held[segment] = FileIO(segment_path(self._folder, segment))
+        return min((later for later in self._held if later > current), default=None)
 
     def read(self, limit: int) -> Chunk:
         """The next messages: about `limit` bytes at most, or one that is larger."""
         segment, offset = self.position
         # Asked first: a segment that has a successor now will not grow after it has been read.
-        successor = next((later for later in segments(self._folder) if later > segment), None)
+        successor = self._successor()
         data = self._bytes(limit)
         bodies, used = _frames(data, limit if offset else 1)
         whole = len(data) < limit
@@ -171,7 +241,10 @@ class Reader:
                 file.seek(self.position.offset)
                 return file.read(limit)
         except FileNotFoundError:
-            return b""
+            if not (held := self._held.get(self.position.segment)):
+                return b""
+            held.seek(self.position.offset)
+            return held.read(limit)
 
 
 def _frames(data: bytes, stop: int, start: int = 0) -> tuple[list[memoryview], int]:

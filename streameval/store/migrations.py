@@ -18,10 +18,18 @@ Readers = dict[str, Callable[[], "pl.DataFrame"]]
 
 
 def _from_1(tables: Readers) -> Readers:
+    import polars as pl  # late: the receiver is started before Polars has loaded
+
+    from streameval.model.arrays import NEVER
+
     symbols, feeds = tables.pop("symbols"), tables.pop("feeds")
     return tables | {
-        "symbols": lambda: symbols().rename({"idle": "symbol_idle"}),
-        "streams": lambda: feeds().rename({"idle": "stream_idle"}),
+        "symbols": lambda: symbols().rename({"idle": "symbol_idle"}).with_columns(waiting_from="floor"),
+        "streams": lambda: (
+            feeds()
+            .rename({"idle": "stream_idle"})
+            .with_columns(first_issued=pl.lit(NEVER, pl.Int64), heard_issued="last_issued")
+        ),
     }
 
 

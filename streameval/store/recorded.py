@@ -9,15 +9,18 @@ from typing import Any
 import msgspec
 
 from streameval.settings import Settings
+from streameval.settings.daemon import HistorySettings
 from streameval.settings.inputs import InputLimits, InputSettings
+from streameval.settings.markets import MarketSettings
 from streameval.settings.scoring import EngineLimits, ScoringSettings
 
 Recorded = dict[str, Any]  # only what JSON holds
 
 _TYPES = {
     field.name: field.type
-    for group in (InputSettings, InputLimits, ScoringSettings, EngineLimits)
+    for group in (InputSettings, InputLimits, ScoringSettings, EngineLimits, HistorySettings, MarketSettings)
     for field in dataclasses.fields(group)
+    if field.name != "market"
 }
 
 

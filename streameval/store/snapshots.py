@@ -3,20 +3,22 @@
 The two newest are kept, with the journal from the older one on, so that either can be lost at no cost.
 """
 
+import contextlib
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
-from isal.isal_zlib import crc32
 
+from streameval.model.lazy import LazyTables
 from streameval.model.refusals import Refusal
 from streameval.store import journal
-from streameval.store.folder import FORMAT, StateFolder, as_json, create_private, sync
+from streameval.store.folder import FORMAT, StateFolder, as_json, checksum, create_private, sync
+from streameval.store.history.extent import Extent
 from streameval.store.journal import Position
 from streameval.store.migrations import Readers, migrate
 from streameval.store.recorded import Recorded
@@ -44,26 +46,28 @@ class Manifest:
     settings: Recorded
     position: Position = field(default_factory=Position)
     totals: Totals = Totals()
+    history: tuple[Extent, ...] | None = None  # its files at that time; None if no history was kept
     format: int = FORMAT
 
 
-class Snapshot(Mapping[str, "pl.DataFrame"]):
-    """Its tables, each read when it is asked for, so that restoring needs little memory beside the state."""
-
+class Snapshot(LazyTables):
     def __init__(self, path: Path) -> None:
-        written = msgspec.json.decode((path / _MANIFEST).read_bytes())
-        self.manifest = msgspec.convert({"format": 1} | written, Manifest)  # format 1 did not name itself
+        self.manifest = _manifest(path)
         stored: Readers = {file.stem: partial(_read_table, file) for file in sorted(path.glob("*.arrow"))}
-        self._readers = migrate(stored, self.manifest.format)
+        super().__init__(migrate(stored, self.manifest.format))
 
-    def __getitem__(self, name: str) -> "pl.DataFrame":
-        return self._readers[name]()
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._readers)
+def _manifest(path: Path) -> Manifest:
+    written = msgspec.json.decode((path / _MANIFEST).read_bytes())
+    return msgspec.convert({"format": 1} | written, Manifest)  # format 1 did not name itself
 
-    def __len__(self) -> int:
-        return len(self._readers)
+
+def last_manifest(folder: StateFolder) -> Manifest | None:
+    """Quickly, with no check of the tables, and safely while a daemon replaces the snapshots."""
+    for _, _, path in reversed(_listed(folder)):
+        with contextlib.suppress(OSError, msgspec.DecodeError, TypeError):
+            return _manifest(path)
+    return None
 
 
 def _read_table(path: Path) -> "pl.DataFrame":
@@ -142,10 +146,4 @@ def _fault(path: Path) -> str | None:
 
 
 def _checksums(snapshot: Path) -> dict[str, int]:
-    checksums = {}
-    for path in (*snapshot.glob("*.arrow"), *snapshot.glob(_MANIFEST)):
-        checksums[path.name] = 0
-        with path.open("rb") as file:
-            while block := file.read(2**20):
-                checksums[path.name] = crc32(block, checksums[path.name])
-    return checksums
+    return {path.name: checksum(path) for path in (*snapshot.glob("*.arrow"), *snapshot.glob(_MANIFEST))}

@@ -59,7 +59,7 @@ class _Endpoints:
 
     async def metrics(self, request: web.Request) -> web.StreamResponse:
         view = self._worker.view
-        parts = [*view.text, self._health.render(view)]
+        parts = [*view.text, self._health.render(view, self._worker.condition)]
         return await respond(request, "text/plain; version=0.0.4; charset=utf-8", parts)
 
     async def scores(self, request: web.Request) -> web.StreamResponse:
@@ -70,7 +70,7 @@ class _Endpoints:
                 self._scores[0] is results or self._scores[0] is self._monitor.results
             ):
                 results = self._monitor.results
-                scores = await self._monitor.ask(lambda engine: engine.scores())
+                scores = await self._monitor.ask(lambda desk: desk.scores())
                 self._scores = results, await asyncio.to_thread(to_json, scores)
             body = self._scores[1]
         return await respond(request, "application/json", [body])

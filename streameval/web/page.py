@@ -11,9 +11,9 @@ import polars as pl
 from aiohttp import web
 
 from streameval.daemon.monitor import Monitor
-from streameval.engine.core import Engine
-from streameval.engine.rules import Rules
-from streameval.outputs.account import explain
+from streameval.engine.desk import Desk
+from streameval.engine.rules import Rules, covering
+from streameval.outputs.account import Note, explain
 from streameval.outputs.page.document import PLOTLY_PATH, document, plotly_script
 from streameval.outputs.page.overview import summary, table
 from streameval.outputs.page.query import Query, QueryError, parse_query
@@ -44,7 +44,7 @@ def add_routes(app: web.Application, monitor: Monitor) -> None:
 class _Page:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        self._rules = Rules.of(monitor.settings)
+        self._rules = covering(map(Rules.of, monitor.settings.by_market().values()))
         self._document = functools.cache(document)
         self._working = asyncio.Lock()
 
@@ -64,13 +64,19 @@ class _Page:
         self._query(request)
         async with self._turn(request):
             results, refusals, intake = self._monitor.results, self._monitor.refusals, self._monitor.intake()
+            problems = [
+                Note(f"{text[0].upper()}{text[1:]}.", warning=True) for text in self._monitor.problems
+            ]
             live = {
                 "feed": intake,
                 "refusals": list(reversed(refusals.latest)),
                 "samples": sample_commands(self._monitor.settings, intake.broker, int(time.time())),
             }
             body = await _json(
-                lambda: summary(results, self._rules, explain(results.account, refusals.totals())) | live
+                lambda: (
+                    summary(results, self._rules, explain(results.account, refusals.totals(), problems))
+                    | live
+                )
             )
         return await respond(request, "application/json", [body], _HEADERS)
 
@@ -85,11 +91,11 @@ class _Page:
         query = self._query(request)
         fetch = _fetcher(query)
         async with self._turn(request):
-            pairs, episodes = await self._monitor.ask(lambda engine: (fetch(engine), engine.episodes()))
-            results = self._monitor.results
-            body = await _json(
-                lambda: symbol_view(query, pairs, episodes, results, self._rules, _POINTS_A_CURVE)
+            pairs, episodes, rules = await self._monitor.ask(
+                lambda desk: (fetch(desk), desk.episodes(), desk.engine_of(query.symbol or "").rules)
             )
+            results = self._monitor.results
+            body = await _json(lambda: symbol_view(query, pairs, episodes, results, rules, _POINTS_A_CURVE))
         return await respond(request, "application/json", [body], _HEADERS)
 
     async def pairs(self, request: web.Request) -> web.StreamResponse:
@@ -131,10 +137,10 @@ def _refuse_other_sites(request: web.Request) -> None:
         raise web.HTTPForbidden(text="another site may link to this, but not load it\n")
 
 
-def _fetcher(query: Query) -> Callable[[Engine], pl.DataFrame]:
+def _fetcher(query: Query) -> Callable[[Desk], pl.DataFrame]:
     if (symbol := query.symbol) is None:
         raise web.HTTPBadRequest(text="symbol is missing\n")
-    return lambda engine: engine.pairs(symbol, query.horizon, query.window)
+    return lambda desk: desk.pairs(symbol, query.horizon, query.window)
 
 
 async def _json(view: Callable[[], object]) -> bytes:

@@ -3,14 +3,15 @@
 import contextlib
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from streameval.daemon import worker as worker_module
-from streameval.daemon.scorer import wall_clock
 from streameval.daemon.worker import Worker
 from streameval.engine.core import Engine
+from streameval.engine.desk import Desk
 from streameval.model.durations import MINUTE, SECOND
 from streameval.model.mqtt_message import Message
 from streameval.settings import from_keywords
@@ -23,6 +24,10 @@ from tests.needs import eventually
 FEED = market(100)
 
 
+def wall_clock():
+    return time.time_ns() // 1000
+
+
 class Rig:
     """Plays the receiver's part for a worker."""
 
@@ -30,7 +35,7 @@ class Rig:
         settings, segment = from_keywords("run", **given), snapshots.next_segment(folder)
         self.writer = journal.Writer(folder.journal, segment, recorded.record(settings))
         self.received = 0
-        self.worker = Worker(settings, folder, segment, lambda: self.received)
+        self.worker = Worker(settings, folder, segment, lambda: self.received, resident=lambda: 0)
 
     def receive(self, messages, arrival=None):
         for topic, body in messages:
@@ -54,8 +59,8 @@ class Rig:
         eventually(lambda: (self.work.done() and self.work.result()) or check(), "the worker")
 
     def scores(self):
-        self.until(lambda: self.worker.view.backlog(self.received) == 0)
-        return self.worker.submit(Engine.scores).result().to_dicts()
+        self.until(lambda: self.worker.view.backlog(self.received) + self.worker.view.stale == 0)
+        return self.worker.submit(Desk.scores).result().to_dicts()
 
 
 @pytest.fixture
@@ -90,11 +95,11 @@ def test_a_message_that_kills_the_process_is_found_over_a_few_starts(folder, mon
 
     def deadly(engine, prices, forecasts, now=None):
         if 666 in prices["price"].to_list():
-            raise MemoryError  # it leaves the folder as the kernel's killer would
+            raise SystemExit  # it leaves the folder as a crash in a library would
         return ingest(engine, prices, forecasts, now)
 
     def survives():
-        with contextlib.suppress(MemoryError), Rig(folder).running() as rig:
+        with contextlib.suppress(SystemExit), Rig(folder).running() as rig:
             assert_same_scores(rig.scores(), expected_scores(FEED))
             return True
         return False

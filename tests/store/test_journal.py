@@ -100,5 +100,5 @@ def test_a_missing_segment_is_reported(tmp_path, caplog):
 def test_settings_alone_are_not_messages(tmp_path):
     end = Position(1, write(tmp_path, MESSAGES).stat().st_size)
     write(tmp_path, [], segment=2)
-    assert journal.has_messages(tmp_path, Position())
-    assert not journal.has_messages(tmp_path, end)
+    assert any(chunk.messages for chunk in journal.chunks(tmp_path, Position()))
+    assert not any(chunk.messages for chunk in journal.chunks(tmp_path, end))

@@ -57,6 +57,6 @@ def test_a_column_that_a_snapshot_lacks_gets_its_default():
     tables["symbols"] = tables["symbols"].drop("matched")
     tables["alarm.alarm_state"] = tables["alarm.alarm_state"].drop("recovery")
     del tables["pairs.base"]
-    results = Engine.restore(engine.rules, tables).results()
+    results = Engine(engine.rules, tables).results()
     assert results.symbols["matched"].to_list() == [0]
     assert results.scores.select(pl.col("mae", "calls").unique()).rows() == [(1, 0)]

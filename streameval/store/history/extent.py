@@ -1,0 +1,40 @@
+"""What a file of the history says about itself, so that most files need not be opened."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from streameval.store.journal import Position
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """How far the history had got when a file was written. After a crash, nothing before it is added again."""
+
+    position: Position = Position()  # in the journal
+    command: str = ""  # the last one that added records
+    parts: int = 0  # how many of its parts are in
+    records: int = 0  # and how many records those had
+
+
+class Extent(msgspec.Struct, frozen=True):
+    """A record's *stamp* is a price's time or a forecast's issue time: when it became known."""
+
+    first_seq: int
+    end_seq: int
+    rows: int
+    first_stamp: int
+    last_time: int  # of a price, or a forecast's target
+    longest_lead: int
+    first_arrival: int
+    last_arrival: int
+    mark: Mark
+
+    def covers(self, other: "Extent") -> bool:
+        return self.first_seq <= other.first_seq and other.end_seq <= self.end_seq
+
+
+def missing(expected: Sequence[Extent], present: Sequence[Extent]) -> list[Extent]:
+    """The expected files whose records are in none of those present."""
+    same = {(extent.first_seq, extent.end_seq) for extent in present}
+    others = [extent for extent in expected if (extent.first_seq, extent.end_seq) not in same]
+    return [extent for extent in others if not any(each.covers(extent) for each in present)]
