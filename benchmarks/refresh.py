@@ -45,7 +45,7 @@ def measure(parts, share=1.0, every=MINUTE, **settings):
         ):
             engine.ingest(*batch)
             if number % 5 == 0:
-                engine.prune(markets.START)
+                engine.prune()
         moving = replace(market, symbols=round(market.symbols * share), ticks=market.ticks - history.ticks)
         for batches, batch in zip(rounds, stretches(moving, every), strict=True):
             batches.append(
@@ -55,7 +55,7 @@ def measure(parts, share=1.0, every=MINUTE, **settings):
     seconds = []
     for batches in rounds:
         frames = [pl.concat(kind) for kind in zip(*batches, strict=True)]
-        taken, results = harness.timed(lambda frames=frames: engine.ingest(*frames) or engine.results())
+        taken, results = harness.timed(lambda frames=frames: engine.ingest(*frames) and engine.results())
         seconds.append(taken)
     series = results.scores.group_by("symbol", "model", "horizon").agg(pl.col("pairs").max())
     return (

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from streameval.settings import COMMAND_DEFAULTS, DEFINITIONS, headed
-from streameval.settings.definition import DEMO, REPLAY, RUN, SCORE, flag
+from streameval.settings.definition import DEMO, IMPORT, REPLAY, RETIRE, RETRACT, RUN, SCORE, flag
 
 PAGE = Path(__file__).with_name("settings.md")
 MARK = "<!-- The rest is written by settings_page.py. -->\n"
@@ -12,7 +12,7 @@ MARK = "<!-- The rest is written by settings_page.py. -->\n"
 
 def page():
     sections = defaultdict(lambda: defaultdict(list))
-    for command in (RUN, DEMO, SCORE, REPLAY):
+    for command in (RUN, DEMO, SCORE, REPLAY, IMPORT, RETRACT, RETIRE):
         for heading, name in headed(command):
             sections[heading][name].append(command)
     lines = []

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streameval.batch import score
+    from streameval.batch.scoring import score
 
 __all__ = ["score"]
 
@@ -11,7 +11,7 @@ __all__ = ["score"]
 def __getattr__(name: str) -> Any:
     # Late, so that `--help` and the MQTT receiver do not load Polars.
     if name == "score":
-        from streameval.batch import score
+        from streameval.batch.scoring import score
 
         return score
     raise AttributeError(f"module 'streameval' has no attribute {name!r}")

@@ -52,8 +52,24 @@ def takes_files(command: Callable[..., Any]) -> Callable[..., Any]:
     return click.argument("file", type=PATH, required=False)(command)
 
 
+def takes_period(command: Callable[..., Any]) -> Callable[..., Any]:
+    forms = "a time, a date, or a duration before now such as -7d"
+    command = click.option("--to", "end", metavar="TIME", help="Only targets before this.")(command)
+    return click.option("--from", "start", metavar="TIME", help=f"Only targets from this on: {forms}.")(
+        command
+    )
+
+
 @commands.command(cls=SettingsCommand)
 @takes_files
+@click.option(
+    "--state",
+    "states",
+    multiple=True,
+    metavar="FOLDER",
+    help="Score a daemon's history in place of files. For shards, give each folder.",
+)
+@takes_period
 @click.option(
     "--format",
     "form",
@@ -65,17 +81,56 @@ def takes_files(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option(
     "--alarms", type=PATH, metavar="FILE", help="Also write when the alarm would have been on, as CSV."
 )
-def score(settings: Settings, **options: Any) -> int:
-    """Score recorded data: CSV, xlsx, JSON Lines or Parquet.
+def score(
+    settings: Settings, states: tuple[str, ...], start: str | None, end: str | None, **options: Any
+) -> int:
+    """Score recorded data: CSV, xlsx, JSON Lines, Parquet, or a daemon's history.
 
     \b
     Give one FILE that has both actuals and forecasts, or --prices and --forecasts:
       streameval score backtest.csv
       streameval score --prices ticks.csv --forecasts model.csv --windows all,1d
+      streameval score --state streameval-data --from -7d
     """
     from streameval.commands.score import run_score
+    from streameval.inputs.period import Period
 
-    return run_score(settings, **options)
+    folders = dict.fromkeys(Path(folder).expanduser() for each in states for folder in items(each))
+    return run_score(settings, states=list(folders), period=Period(start, end), **options)
+
+
+@commands.command("import", cls=SettingsCommand)
+@takes_files
+def import_files(settings: Settings, **files: Path | None) -> int:
+    """Add recorded data to a daemon's history, whether or not it runs. It reads what score reads.
+
+    The settings of scoring matter only if --state is a new folder. Otherwise the daemon's own apply.
+    """
+    from streameval.commands.orders import run_import
+
+    return run_import(settings, files)
+
+
+@commands.command(cls=SettingsCommand)
+@click.option("--symbol", required=True, metavar="NAME")
+@click.option("--model", metavar="NAME", help="Take back this model's forecasts, and not prices.")
+@click.option("--time", metavar="TIME", help="The time of the price, or the forecasts' target.")
+@takes_period
+def retract(settings: Settings, **options: Any) -> int:
+    """Take back prices or forecasts, as if they had never come."""
+    from streameval.commands.orders import run_retract
+
+    return run_retract(settings, **options)
+
+
+@commands.command(cls=SettingsCommand)
+@click.option("--symbol", metavar="NAME")
+@click.option("--model", metavar="NAME")
+def retire(settings: Settings, symbol: str | None, model: str | None) -> int:
+    """Take a model, a symbol or one model of a symbol out of the live view, until it sends again."""
+    from streameval.commands.orders import run_retire
+
+    return run_retire(settings, symbol, model)
 
 
 @commands.command(cls=SettingsCommand)
@@ -93,7 +148,7 @@ def replay(settings: Settings, speed: str, **files: Path | None) -> None:
     except ValueError as error:
         raise UserError(f"--speed: {error}, or max") from None
     batch = read_inputs(settings, **files)
-    for line in (*batch.notes, *batch.refusals):
+    for line in (*batch.notes, *batch.warnings, *batch.refusals):
         click.echo(line, err=True)
     replay(settings, batch, factor)
 

@@ -6,19 +6,32 @@ the broker, which from then on keeps their messages: so nothing is lost between 
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
+from streameval.engine import storage
 from streameval.engine.columns.register import Tables
+from streameval.engine.live import desk_tables, engine_tables, named_tables
 from streameval.engine.rules import Rules
-from streameval.engine.storage import merge_tables, without
+from streameval.model.durations import DAY
 from streameval.model.errors import UserError
+from streameval.model.frames import symbols_in
+from streameval.model.lazy import LazyTables
 from streameval.model.shards import Shard, partition
+from streameval.model.text import counted
 from streameval.settings.definition import flag
-from streameval.store import journal, recorded, snapshots
+from streameval.store import inbox, journal, recorded, snapshots
 from streameval.store.folder import StateFolder
+from streameval.store.history import files
+from streameval.store.history.extent import Extent
+from streameval.store.history.reading import Reading
+from streameval.store.history.upkeep import Policy
+from streameval.store.history.writer import History
 from streameval.store.snapshots import Manifest, Snapshot
 
 
@@ -30,22 +43,89 @@ def reshard(old: Sequence[Path], new: Sequence[Path]) -> list[str]:
         if len(targets) > 1 and not all(folder.shard and folder.shard.total for folder in targets):
             raise UserError("--to: each new worker must have been started with --shard and --shards")
         states = {folder.path: state for folder in sources if (state := _final_snapshot(folder))}
-        settings = _common_settings({path: state.manifest.settings for path, state in states.items()})
+        settings = _common_settings(
+            {
+                path: recorded.record(recorded.restore(state.manifest.settings))
+                for path, state in states.items()
+            }
+        )
         blanks = [_blank_manifest(folder) for folder in targets]
 
-        exports, duplicates = _one_copy_each({path: dict(state) for path, state in states.items()})
-        shares, parted = _deal(exports, len(targets))
+        if len({state.manifest.history is None for state in states.values()}) > 1:
+            raise UserError("--from: only some of these workers keep a history; run them all alike first")
+        markets = list(recorded.restore(settings).by_market())
+        owners, duplicates = _one_copy_each(states, markets)
+        histories = {folder.path: _history(folder) for folder in sources}
+        in_history = [
+            reading.between(None).select("symbol").unique().collect(engine="streaming")
+            for reading in histories.values()
+        ]
+        shares, parted = _deal(states.values(), {*owners, *symbols_in(*in_history)}, len(targets))
         report = [*duplicates, *parted]
         for folder, blank, symbols in zip(targets, blanks, shares, strict=True):
-            manifest, tables = dataclasses.replace(blank, settings=settings), merge_tables(exports, symbols)
             try:
+                extents = _copy_history(histories.values(), symbols, folder, blank.position)
+                kept_history = next(iter(states.values())).manifest.history is not None
+                manifest = Manifest(settings, blank.position, blank.totals, extents if kept_history else None)
                 # A folder keeps two snapshots, and the empty one is nothing to fall back on.
                 for _ in range(2):
-                    snapshots.write(folder, manifest, tables.items())
+                    snapshots.write(folder, manifest, _share(states, markets, owners, symbols))
             except OSError as error:
                 raise UserError(f"--to {folder.path}: {error.strerror or error}; run this again") from None
-            report.append(f"{folder.path} now has {len(symbols):,} symbol{'s' * (len(symbols) != 1)}.")
+            report.append(f"{folder.path} now has {counted(len(symbols), 'symbol')}.")
         return report
+
+
+def _history(folder: StateFolder) -> Reading:
+    def refuse(path: Path, cause: str = "") -> None:
+        raise UserError(f"{path} is damaged; move it away, and run this again")
+
+    return Reading(files.listed(folder.history, refuse)[0], on_damage=refuse)
+
+
+def _copy_history(
+    sources: Iterable[Reading], symbols: list[str], folder: StateFolder, position: journal.Position
+) -> tuple[Extent, ...]:
+    """In order of arrival, so that the oldest still goes first. What an earlier try left is replaced."""
+    for path in folder.history.iterdir():
+        path.unlink()
+    each_file = ([replace(source, files=[file]) for file in source.files] for source in sources)
+    with contextlib.closing(History(folder, Policy(), (), position)) as history:
+        day = None
+        for source in heapq.merge(*each_file, key=lambda reading: reading.files[0].extent.last_arrival):
+            # A file is dropped as a whole, so none may span a long time.
+            if day != (day := source.files[0].extent.last_arrival // DAY):
+                history.flush()
+            history.append(source.between(symbols).collect())
+            history.advance(position)
+        history.flush()
+        return history.extents()
+
+
+def _share(
+    states: dict[Path, Snapshot], markets: list[str], owners: dict[str, Path], symbols: list[str]
+) -> snapshots.NamedTables:
+    """One new worker's snapshot. Counters cannot be split, so they start anew."""
+
+    def gathered(part: Callable[[Snapshot], Tables]) -> Tables:
+        return storage.joined(
+            [
+                storage.only(
+                    part(state), "symbol", [name for name in symbols if owners.get(name, path) == path]
+                )
+                for path, state in states.items()
+            ]
+        )
+
+    engines = {
+        market: storage.without_counters(gathered(partial(_of_market, markets, market))).items()
+        for market in markets
+    }
+    return named_tables(engines, LazyTables.of(gathered(desk_tables)).without("gate", "full").items())
+
+
+def _of_market(markets: list[str], market: str, state: Snapshot) -> Tables:
+    return engine_tables(state, markets)[market]
 
 
 def _existing(paths: list[Path]) -> list[Path]:
@@ -72,7 +152,12 @@ def _whole_set(folders: list[StateFolder], option: str) -> list[StateFolder]:
 
 def _final_snapshot(folder: StateFolder) -> Snapshot | None:
     snapshot = snapshots.newest(folder)
-    if journal.has_messages(folder.journal, snapshot.manifest.position if snapshot else journal.Position()):
+    if any(not ticket.reply() for ticket in inbox.tickets(folder)):
+        raise UserError(
+            f"{folder.path} has an order that is not carried out yet; start its worker, and then stop it"
+        )
+    start = snapshot.manifest.position if snapshot else journal.Position()
+    if any(chunk.messages for chunk in journal.chunks(folder.journal, start)):
         raise UserError(
             f"{folder.path} has messages that are in no snapshot; start its worker and stop it with SIGTERM"
         )
@@ -84,10 +169,10 @@ def _common_settings(settings: dict[Path, recorded.Recorded]) -> recorded.Record
         raise UserError("--from: these workers have stored nothing, so there is nothing to move")
     (first, model), *others = settings.items()
     for path, other in others:
-        for field in dataclasses.fields(Rules):
-            if other[field.name] != model[field.name]:
+        for name in ("markets", *(field.name for field in dataclasses.fields(Rules))):
+            if other[name] != model[name]:
                 raise UserError(
-                    f"{first} and {path} differ in {flag(field.name)}; run both workers with one value first"
+                    f"{first} and {path} differ in {flag(name)}; run both workers with one value first"
                 )
     return model
 
@@ -96,11 +181,10 @@ def _blank_manifest(folder: StateFolder) -> Manifest:
     """What a new worker left, provided that replacing it loses nothing."""
     manifest = snapshot.manifest if (snapshot := _final_snapshot(folder)) else Manifest({})
     # Retained messages come again at every start.
-    reader = journal.Reader(folder.journal, journal.Position(), on_damage=lambda *_: None)
-    retained = 0
-    while not (chunk := reader.read(2**20)).drained or chunk.messages:
-        retained += sum(message.retained for message in chunk.messages)
-    if manifest.totals.messages > retained:
+    chunks = journal.chunks(folder.journal, journal.Position())
+    retained = sum(message.retained for chunk in chunks for message in chunk.messages)
+    imported = any(extent.mark.command for extent in manifest.history or ())
+    if manifest.totals.messages > retained or imported:
         raise UserError(
             f"--to {folder.path} has already taken messages, which would be lost; a new worker must be"
             " stopped before the mapping changes"
@@ -108,32 +192,33 @@ def _blank_manifest(folder: StateFolder) -> Manifest:
     return manifest
 
 
-def _one_copy_each(exports: dict[Path, Tables]) -> tuple[list[Tables], list[str]]:
-    """Two states of one symbol cannot be joined. The one with the newest price stays."""
+def _one_copy_each(states: dict[Path, Snapshot], markets: list[str]) -> tuple[dict[str, Path], list[str]]:
+    """The folder whose windows each symbol keeps. Two states of one symbol cannot be joined, so the newer wins."""
     copies = pl.concat(
         tables["symbols"].select("symbol", "clock", folder=pl.lit(str(path)))
-        for path, tables in exports.items()
+        for path, state in states.items()
+        for tables in engine_tables(state, markets).values()
     ).sort("clock", descending=True, maintain_order=True)
-    stale = copies.filter(~pl.col("symbol").is_first_distinct())
+    first = pl.col("symbol").is_first_distinct()
     notes = [
         f"{symbol!r} was on several workers; its copy in {folder} has older prices, and is left behind."
-        for symbol, _, folder in stale.rows()
+        for symbol, _, folder in copies.filter(~first).rows()
     ]
-    return [
-        without(tables, stale.filter(folder=str(path))[["symbol"]]) for path, tables in exports.items()
-    ], notes
+    return {symbol: Path(folder) for symbol, _, folder in copies.filter(first).rows()}, notes
 
 
-def _deal(exports: list[Tables], total: int) -> tuple[list[list[str]], list[str]]:
+def _deal(states: Iterable[Snapshot], symbols: set[str], total: int) -> tuple[list[list[str]], list[str]]:
     """Each new shard's symbols: those whose prices the cluster will send it."""
     shards: dict[str, dict[str, int]] = {}
-    for tables in exports:
-        for symbol, kind, name in tables["routes"].rows():
+    for state in states:
+        for symbol, kind, name in state["routes"].rows():
             shards.setdefault(symbol, {})[kind] = 0 if name is None else partition(name, total)
     shares: list[list[str]] = [[] for _ in range(total)]
     notes = []
-    for symbol in pl.concat(tables["symbols"]["symbol"] for tables in exports):
-        by_kind = shards[symbol]
+    for symbol in sorted(symbols):
+        by_kind = shards.get(symbol) or {
+            "price": partition(symbol, total)
+        }  # an imported one has had no topic
         shares[by_kind["price" if "price" in by_kind else "forecast"]].append(symbol)
         if len(set(by_kind.values())) > 1:
             notes.append(

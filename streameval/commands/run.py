@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def run_daemon(settings: Settings) -> int:
     """Serve until SIGTERM or Ctrl-C, and give the exit status."""
     logs.configure(settings)
-    memory.return_large_blocks()
+    memory.return_freed_memory()
 
     async def until_signal() -> None:
         await serve(settings, stop_on_signals())
@@ -80,7 +80,13 @@ async def _score_and_serve(
     from streameval.web.server import Server
 
     loop, loaded = asyncio.get_running_loop(), asyncio.Event()
-    worker = Worker(settings, folder, supervisor.first_segment, supervisor.received)
+    worker = Worker(
+        settings,
+        folder,
+        supervisor.first_segment,
+        supervisor.received,
+        lambda: memory.resident(supervisor.pid),
+    )
     monitor = Monitor(settings, supervisor, worker)
     host, port = listener.getsockname()[:2]
     health = Health(settings, folder, supervisor)

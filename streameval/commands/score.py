@@ -1,14 +1,13 @@
 """What `streameval score` prints and writes."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 import polars as pl
 
-from streameval.batch import evaluate
+from streameval.batch.scoring import evaluate
+from streameval.commands.terminal import progress_bar
+from streameval.inputs.period import Period
 from streameval.model.errors import UserError
 from streameval.model.text import printable
 from streameval.outputs.formats import to_json
@@ -17,15 +16,30 @@ from streameval.settings import Settings
 
 
 def run_score(
-    settings: Settings, *, form: str, html: Path | None, alarms: Path | None, **inputs: Path | None
+    settings: Settings,
+    *,
+    form: str,
+    html: Path | None,
+    alarms: Path | None,
+    states: list[Path],
+    period: Period,
+    **inputs: Path | None,
 ) -> int:
+    if states and any(inputs.values()):
+        raise UserError("give --state or files, but not both; streameval import adds files to a history")
     if not inputs["file"] and bool(inputs["prices"]) != bool(inputs["forecasts"]):
         raise UserError("--prices and --forecasts go together; a file that holds both needs no flag")
-    for flag, path in (("--html", html), ("--alarms", alarms)):
-        if path and path.resolve() in [source.resolve() for source in inputs.values() if source]:
-            raise UserError(f"{flag} {path} would overwrite an input")
-    with _progress("Scoring") as progress:
-        scored = evaluate(settings, inputs, alarms=bool(alarms), keep_engine=bool(html), progress=progress)
+    _check_outputs({"--html": html, "--alarms": alarms}, [*inputs.values(), settings.config], states)
+    with progress_bar("Scoring") as progress:
+        scored = evaluate(
+            settings,
+            inputs,
+            states=states,
+            period=period,
+            alarms=bool(alarms),
+            keep_desk=bool(html),
+            progress=progress,
+        )
     for note in scored.notes:
         click.secho(printable(note.text), err=True, fg="yellow" if note.warning else None)
     if scored.scores.is_empty():
@@ -44,26 +58,22 @@ def run_score(
         if alarms:
             time = pl.Datetime("us", "UTC")
             alarms.write_bytes(to_csv(scored.episodes.cast({"start": time, "end": time})))
-        if html and scored.engine:
+        if html and scored.desk:
             from streameval.outputs.page.report import write_report
 
-            with _progress("Writing the report"):
-                write_report(html, scored.engine, scored.notes)
+            with progress_bar("Writing the report"):
+                write_report(html, scored.desk, scored.notes)
     except OSError as error:
         raise UserError(f"cannot write {error.filename or 'the output'}: {error.strerror}") from None
     return 0
 
 
-@contextmanager
-def _progress(work: str) -> Iterator[Callable[[int, int], None]]:
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-    with Progress(
-        "{task.description}", BarColumn(), TimeElapsedColumn(), console=Console(stderr=True), transient=True
-    ) as bar:
-        task = bar.add_task(work, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path | None], states: list[Path]) -> None:
+    taken = {path.resolve(): "an input" for path in inputs if path}
+    for flag, path in outputs.items():
+        if path and (other := taken.get(path.resolve())):
+            raise UserError(f"{flag} {path} would overwrite {other}")
+        if path and any(path.resolve().is_relative_to(state.resolve()) for state in states):
+            raise UserError(f"{flag} {path} is inside a state folder, which score only reads")
+        if path:
+            taken[path.resolve()] = f"the file of {flag}"

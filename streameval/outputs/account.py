@@ -1,6 +1,6 @@
 """Where the input went, in sentences, each with its likely cause and the setting that would mend it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from streameval.engine.results import Account
@@ -17,11 +17,12 @@ class Note:
     warning: bool = False
 
 
-def explain(account: Account, refusals: Iterable[Refusal]) -> list[Note]:
-    return list(_notes(account, refusals))
+def explain(account: Account, refusals: Iterable[Refusal], known: Sequence[Note] = ()) -> list[Note]:
+    """After the notes that are `known` already. One of those may give a surer cause for unmatched forecasts."""
+    return [*known, *_notes(account, refusals, any("--max-price-age" in note.text for note in known))]
 
 
-def _notes(account: Account, refusals: Iterable[Refusal]) -> Iterator[Note]:
+def _notes(account: Account, refusals: Iterable[Refusal], unmatched_explained: bool) -> Iterator[Note]:
     accepted = " and ".join(counted(account.accepted[kind], kind) for kind in KINDS)
     yield Note(f"{accepted} accepted.")
     for kind, count in account.replaced.items():
@@ -38,7 +39,9 @@ def _notes(account: Account, refusals: Iterable[Refusal]) -> Iterator[Note]:
             "If there should be one, check that prices and forecasts spell the symbol alike, and --timezone.",
             warning=account.pending + account.replaced["forecast"] >= forecasts,
         )
-    if account.unmatched:
+    if account.unmatched and unmatched_explained:
+        yield Note(f"{counted(account.unmatched, 'forecast')} unmatched.")
+    elif account.unmatched:
         yield Note(
             f"{counted(account.unmatched, 'forecast')} unmatched: no price within --max-price-age before the target. "
             "The market was closed, the feed has a hole, or prices are too sparse for that setting.",

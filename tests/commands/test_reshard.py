@@ -2,14 +2,16 @@
 
 import json
 import random
+import time
 from contextlib import contextmanager
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from streameval.batch.scoring import evaluate
 from streameval.commands.reshard import reshard
-from streameval.daemon.scorer import Scorer, wall_clock
+from streameval.daemon.scorer import Scorer
 from streameval.model.errors import UserError
 from streameval.model.mqtt_message import Message
 from streameval.model.shards import Shard, partition
@@ -22,21 +24,27 @@ from tests.daemon.feeds import forecast, price
 NAMES = {"BRK.B": "BRK_B", "DE LU": "germany", "EUR/USD": "EUR/USD", "A": "A", "B": "B", "C": "C"}
 
 
+def wall_clock():
+    return time.time_ns() // 1000
+
+
 @contextmanager
 def worker(path, shard, messages=(), *, save=True, retained=False, **keywords):
     """One run of a worker that is sent these messages."""
     settings = from_keywords("run", **keywords)
     with StateFolder.hold(path) as folder:
         folder.claim(shard)
-        writer = journal.Writer(folder.journal, snapshots.next_segment(folder), recorded.record(settings))
+        segment = snapshots.next_segment(folder)
+        writer = journal.Writer(folder.journal, segment, recorded.record(settings))
         for topic, body in messages:
             writer.append(Message(topic, json.dumps(body).encode(), wall_clock(), retained))
-        scorer = Scorer(folder, settings)
+        scorer = Scorer(folder, settings, next_segment=segment, resident=lambda: 0)
         while not scorer.advance().drained:
             pass
         if save:
             scorer.save()
-        yield scorer.engine
+        scorer.close()
+        yield scorer.desk
 
 
 def run(*arguments, **keywords):
@@ -61,6 +69,10 @@ def feed(seconds, bad_from):
                 yield topic, body | {"symbol": symbol}
 
 
+def history_scores(paths):
+    return evaluate(from_keywords("score"), {}, states=paths).scores
+
+
 def contents(paths):
     return {file: file.read_bytes() for path in paths for file in path.rglob("*") if file.is_file()}
 
@@ -81,6 +93,7 @@ def test_the_new_workers_carry_on_exactly_where_the_old_ones_stopped(tmp_path, b
     _, engines = run_set(tmp_path, after, second)
 
     assert contents(old) == untouched
+    assert_frame_equal(history_scores(new), history_scores([tmp_path / "alone"]), rel_tol=1e-9)
     assert alone.results().alarms["degraded"].any() and alone.results().account.held == 1
     for table in (
         lambda engine: engine.scores(),

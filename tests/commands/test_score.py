@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 import streameval
-from streameval import batch
+from streameval.batch import scoring as batch
 from streameval.settings import from_keywords
 from tests.compare import assert_same_scores
 from tests.needs import shared_data

@@ -30,7 +30,7 @@ def summary(results: Results, rules: Rules, notes: Sequence[Note]) -> PageData:
         "windows": rules.windows,
         "window": opening_window(results, rules),
         "timezone": rules.timezone or "UTC",
-        "series": results.scores.height // len(rules.windows),
+        "series": results.scores.n_unique(SERIES_KEY),
         "degraded": degraded.height,
         "figures": [
             {name: getattr(FIGURES[key], name) for name in ("key", "title", "help", "unit", "rests_on")}

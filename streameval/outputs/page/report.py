@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from streameval.engine.core import Engine
+from streameval.engine.desk import Desk
 from streameval.engine.pairing.horizons import LATEST
 from streameval.engine.results import SERIES_KEY, Results
 from streameval.outputs.account import Note
@@ -40,11 +40,11 @@ class _Parts:
         return len(text)
 
 
-def write_report(path: Path, engine: Engine, notes: Sequence[Note]) -> None:
-    results, parts = engine.results(), _Parts()
+def write_report(path: Path, desk: Desk, notes: Sequence[Note]) -> None:
+    results, parts = desk.results(), _Parts()
     _add_tables(parts, results)
-    _add_symbols(parts, results, engine)
-    overview = summary(results, engine.rules, notes) | {"omissions": parts.notes}
+    _add_symbols(parts, results, desk)
+    overview = summary(results, desk.rules, notes) | {"omissions": parts.notes}
     parts.add(["summary"], msgspec.json.encode(overview))
     path.write_bytes(document(parts.packed).html.encode())
 
@@ -58,18 +58,18 @@ def _add_tables(parts: _Parts, results: Results) -> None:
         parts.notes.append(f"Each table is cut to {limit:,} rows, degraded first; --format csv has them all.")
 
 
-def _add_symbols(parts: _Parts, results: Results, engine: Engine) -> None:
-    wanted = _wanted(results, opening_window(results, engine.rules))
+def _add_symbols(parts: _Parts, results: Results, desk: Desk) -> None:
+    wanted = _wanted(results, opening_window(results, desk.rules))
     first = wanted.head(MOST_CHARTS)
     curves = int((first["models"].clip(upper_bound=MOST_MODELS) + 1).sum())
     least, most = _POINTS_A_CURVE
     points = min(max(_POINTS_IN_ALL // max(curves, 1), least), most)
-    episodes = engine.episodes()
+    episodes = desk.episodes()
     chart_room, download_room = CHART_BYTES, DOWNLOAD_BYTES
     charts = thinned = downloads = 0
     for symbol, horizon, window in first.select("symbol", "horizon", "window").iter_rows():
-        query, pairs = Query(horizon, window, symbol), engine.pairs(symbol, horizon, window)
-        view = symbol_view(query, pairs, episodes, results, engine.rules, points)
+        query, pairs = Query(horizon, window, symbol), desk.pairs(symbol, horizon, window)
+        view = symbol_view(query, pairs, episodes, results, desk.engine_of(symbol).rules, points)
         assert view is not None
         if pairs.height * _BYTES_A_PAIR <= download_room:
             download_room -= parts.add(["pairs.csv", horizon, window, symbol], pairs_csv(query, pairs))

@@ -10,8 +10,10 @@ import pytest
 from playwright.sync_api import expect
 
 from streameval.commands.demo.market import Market
+from streameval.engine.desk import Desk
 from streameval.model.durations import DAY, MINUTE
 from streameval.model.figures import FIGURES, LEADING
+from streameval.model.markets import Membership
 from streameval.outputs.formats import display
 from streameval.outputs.page import report
 from tests import feeding
@@ -24,7 +26,9 @@ MONDAY = 1_704_067_200_000_000  # 1 January 2024
 
 
 def written(tmp_path, engine):
-    report.write_report(tmp_path / "report.html", engine, [])
+    desk = Desk({}, Membership({}))
+    desk.engines = {"default": engine}
+    report.write_report(tmp_path / "report.html", desk, [])
     return (tmp_path / "report.html").as_uri()
 
 
