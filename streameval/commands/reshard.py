@@ -189,7 +189,7 @@ def _blank_manifest(folder: StateFolder) -> Manifest:
             f"--to {folder.path} has already taken messages, which would be lost; a new worker must be"
             " stopped before the mapping changes"
         )
-    return manifest
+    return replace(manifest, position=journal.end(folder.journal))
 
 
 def _one_copy_each(states: dict[Path, Snapshot], markets: list[str]) -> tuple[dict[str, Path], list[str]]:

@@ -37,11 +37,12 @@ class Budget:
         if excess <= 0:
             return {}
         outsize = min(_OUTSIZE * statistics.median(sizes.values()), self.allowance / 2)
+        newest = list(sizes)[::-1]
         giants = sorted(
-            (symbol for symbol in sizes if sizes[symbol] > outsize), key=lambda symbol: -sizes[symbol]
+            (symbol for symbol in newest if sizes[symbol] > outsize), key=lambda symbol: -sizes[symbol]
         )
         chosen = {}
-        for symbol in dict.fromkeys([*giants, *reversed(list(sizes))]):
+        for symbol in dict.fromkeys([*giants, *newest]):
             if excess <= 0:
                 break
             chosen[symbol] = sizes[symbol]

@@ -132,8 +132,12 @@ class Orders:
                 raise UserError(f"the history has no such {noun} of {order.symbol!r}; nothing was changed")
             blank = {name: pl.lit(None, kind) for name, kind in PAYLOAD.items()}
             archive.history.add_part(ticket.name, taken.with_columns(**blank, arrival=pl.lit(now, pl.Int64)))
+        recalled = self._desk.recall_expired() if self._desk.engine_of(order.symbol).rules.expiring else []
         self._desk.mark_stale({order.symbol: found.select(stamp.min()).item() or NEVER})
-        return f"Took back {counted(archive.history.mark.records, noun)} of {order.symbol!r}.", [order.symbol]
+        return f"Took back {counted(archive.history.mark.records, noun)} of {order.symbol!r}.", [
+            order.symbol,
+            *recalled,
+        ]
 
     def _import(self, archive: Archive, ticket: Ticket, order: Import, parts_in: int) -> _Done | None:
         desk = self._desk

@@ -153,6 +153,11 @@ class LiveDesk(Desk):
         for engine in self.engines.values():
             self.mark_stale(engine.short_of_past(), whole=True)
 
+    def recall_expired(self) -> list[str]:
+        """After a change that can bring products that had left every window into one again."""
+        self.mark_stale(dict.fromkeys(products := self.absences.take_back_expired(), NEVER), whole=True)
+        return products
+
     def rebuild(self, symbols: Sequence[str], past: Past, now: int) -> None:
         """Bring stale symbols up to date. It may find that they need more of their past, and leave them stale."""
         absences = self.absences
@@ -266,7 +271,6 @@ class LiveDesk(Desk):
                 self.engines[market] = Engine(rules, storage.joined(parts))
                 self.engines[market].pair_again()
         if any(market not in old or rules != old[market].rules for market, rules in markets.items()):
-            # The products that had left every window may now be in one.
-            self.mark_stale(dict.fromkeys(self.absences.take_back_expired(), NEVER), whole=True)
+            self.recall_expired()
         self.check_windows()
         return partly

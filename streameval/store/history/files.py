@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import io
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -28,9 +29,6 @@ class File:
     path: Path
     extent: Extent
     size: int
-
-    def scan(self, condition: pl.Expr | None = None) -> pl.LazyFrame:
-        return scan([self], condition)
 
     def is_sound(self) -> bool:
         try:
@@ -67,21 +65,21 @@ def extent_of(records: pl.DataFrame, first_seq: int, end_seq: int, mark: Mark) -
 
 def write(folder: Path, records: pl.DataFrame, extent: Extent) -> File:
     """Whole or not at all. Each symbol's records must be in the order of their `seq`."""
+    # In memory first, since Polars would hide why the disk refused it.
+    records.sort("symbol", maintain_order=True).cast(dict.fromkeys(TIMES, _INSTANT)).write_parquet(
+        content := io.BytesIO(),
+        compression_level=1,
+        row_group_size=_ROW_GROUP,
+        metadata={"streameval": msgspec.json.encode(extent).decode()},
+    )
     draft = folder / "partial"
     try:
         with create_private(draft) as file:
-            records.sort("symbol", maintain_order=True).cast(dict.fromkeys(TIMES, _INSTANT)).write_parquet(
-                file,
-                compression_level=1,
-                row_group_size=_ROW_GROUP,
-                metadata={"streameval": msgspec.json.encode(extent).decode()},
-            )
+            file.write(content.getbuffer())
         sync(draft)
         path = draft.rename(
             folder / f"{extent.first_seq:015}-{extent.end_seq:015}-{checksum(draft):08x}.parquet"
         )
-    except pl.exceptions.PolarsError as error:  # it wraps what the file raised
-        raise OSError(str(error)) from None
     finally:
         draft.unlink(missing_ok=True)
     sync(folder)
