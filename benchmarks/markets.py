@@ -28,6 +28,7 @@ class Market:
     step: int = MINUTE
     name: str = "S"
     seed: int = 0
+    start: int = START
 
     @property
     def records(self) -> int:
@@ -50,11 +51,11 @@ class Market:
         tick, symbol = np.indices(prices.shape).reshape(2, -1)
         price_frame = {
             "symbol": symbols.gather(symbol),
-            "time": START + tick * self.tick,
+            "time": self.start + tick * self.tick,
             "price": prices.ravel(),
         }
         issue, symbol, model, step = np.indices(values.shape).reshape(4, -1)
-        issued = START + issue * self.issue_every * self.tick
+        issued = self.start + issue * self.issue_every * self.tick
         return pl.DataFrame(price_frame), pl.DataFrame(
             {
                 "symbol": symbols.gather(symbol),
@@ -69,7 +70,7 @@ class Market:
         prices, values = self._draw()
         step = f"{self.step // SECOND}s"
         for tick, row in enumerate(prices.tolist()):
-            time = (START + tick * self.tick) // 1000
+            time = (self.start + tick * self.tick) // 1000
             paths = [] if tick % self.issue_every else values[tick // self.issue_every].tolist()
             for symbol, price in enumerate(row):
                 yield f"prices/{self.name}{symbol}", {"time": time, "price": price}
@@ -88,7 +89,9 @@ class Market:
         """The same records, each topic's in arrays. Forecasts go out before the prices that they are for."""
         span = size * self.tick // 1000
         messages = []
-        stamped = groupby(self.records_in_order(), lambda item: (_stamp(item[1]) - START // 1000) // span)
+        stamped = groupby(
+            self.records_in_order(), lambda item: (_stamp(item[1]) - self.start // 1000) // span
+        )
         for _, records in stamped:
             for topic, group in groupby(sorted(records, key=lambda item: item[0]), lambda item: item[0]):
                 messages.append((topic, json.dumps([record for _, record in group]).encode()))

@@ -68,7 +68,8 @@ def soak(folder: Path, broker: Mosquitto) -> None:
     print("| --- | --- | --- | --- | --- |")
     market = Market(SOAK_SYMBOLS)
     # A day passes in about a second here, so this is still far less often than the default in real time.
-    with Daemon(folder, "--broker", broker.url, "--snapshot-every", "1s") as daemon:
+    # Likewise the history is kept for a few simulated days, as it would never be level in 90 real ones.
+    with Daemon(folder, "--broker", broker.url, "--snapshot-every", "1s", "--keep", "10s") as daemon:
         for first in range(1, SOAK_DAYS, REPORT_DAYS):
             samples = []
             for _ in range(REPORT_DAYS):
