@@ -85,3 +85,30 @@ def test_help_loads_nothing_heavy():
     heavy = {"polars", "numpy", "aiohttp", "plotly", "rich"}
     code = f"import sys, streameval.commands.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('[markets.de]\nsymbols = "DE*"\naverge = "1h"', r"averge of \[markets.de\].*did you mean average"),
+        ('[markets.de]\nsymbols = "DE*"\nstamp = "middle"', r"stamp of \[markets.de\]: 'middle'"),
+        ('[markets.de]\nsymbols = "DE*"\nmax_series = 5', "holds for all markets"),
+        ('[markets.de]\nsymbols = "DE*"\nwindows = "all"', "--windows"),
+        ('[markets.de]\naverage = "1h"', "needs symbols"),
+        ('[markets.default]\nsymbols = "DE*"', "cannot name a market"),
+        ('[markets]\nsymbols = "DE*"', "a table of its own"),
+        (
+            '[markets.a]\nprice_topic = "p/{symbol}"\n[markets.b]\nprice_topic = "p/{symbol}"',
+            "a and b both claim",
+        ),
+    ],
+)
+def test_a_bad_market_is_named(tmp_path, text, named):
+    with pytest.raises(UserError, match=named):
+        from_command_line("run", {}, config(tmp_path, text))
+
+
+@pytest.mark.parametrize(("value", "port"), [("23001", 23001), ("tcp://10.0.0.1:1883", 1883)])
+def test_the_demos_port_is_heeded_unless_kubernetes_set_it(monkeypatch, value, port):
+    monkeypatch.setenv("STREAMEVAL_BROKER_PORT", value)
+    assert from_command_line("demo", {}, None).broker_port == port

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from collections import Counter
 
 from streameval.daemon.scorer import Scorer
 from streameval.model.mqtt_message import Message
@@ -72,8 +73,8 @@ class Stepper(contextlib.ExitStack):
 
     def rows(self):
         self.settle()
-        return self.scorer.desk.results().scores.to_dicts()
+        return self.scorer.desk.scores().to_dicts()
 
     @property
     def refused(self):
-        return {reason: count for (_, reason), count in self.scorer.refusals.counts.items()}
+        return Counter(reason for _, reason in self.scorer.refusals.counts.elements())

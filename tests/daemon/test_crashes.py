@@ -1,5 +1,7 @@
 """Whatever befalls the daemon or its folder, the figures end as those of `score`."""
 
+import contextlib
+import os
 import random
 import resource
 import shutil
@@ -7,12 +9,16 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import polars as pl
 import psutil
 import pytest
 
-from tests.daemon.doomed import STEPS, Doomed
-from tests.daemon.feeds import assert_scored, market
+from tests.compare import assert_same_scores
+from tests.daemon.doomed import ENVIRONMENT, STEPS, Doomed, doomed_command
+from tests.daemon.feeds import assert_scored, expected_scores, market, price
+from tests.needs import eventually
 from tests.servers import Daemon
 
 pytestmark = pytest.mark.slow
@@ -30,42 +36,123 @@ def daemon(tmp_path, mosquitto):
         yield daemon
 
 
+def recording(folder, symbol):
+    """Messages of a symbol that the feed lacks, and the arguments that import them."""
+    messages = market(6000, [symbol])
+    for kind in ("prices", "forecasts"):
+        rows = [{"symbol": symbol, "model": "m"} | body for topic, body in messages if topic.startswith(kind)]
+        pl.DataFrame(rows).write_parquet(folder / f"{kind}.parquet")
+    return messages, ["--prices", folder / "prices.parquet", "--forecasts", folder / "forecasts.parquet"]
+
+
 def test_twenty_kills_under_load_lose_nothing(tmp_path, mosquitto):
-    feed, chance, kills = market(10_000), random.Random(2), 20
-    share = len(feed) // kills
-    # Redelivery must stay inside the reach, and this market runs thousands of times faster than a real one.
-    flags = ("--broker", mosquitto.url, "--snapshot-every", "50ms", "--lateness", "1d")
-    during_snapshots = 0
+    feed, chance, imported = market(8000), random.Random(2), []
+    of_daemon = [step for step in STEPS if not step.startswith("import")]
+    # An import is cut short in the daemon, or in the command when no daemon runs.
+    of_import = [("import-half-in", "daemon"), ("import-unanswered", "daemon")]
+    of_import += [(step, "command") for step in STEPS if step.startswith("import")]
+    kills = [*of_daemon, *of_daemon, *of_import, *["anywhere", "both processes"] * 2, "anywhere"]
+    chance.shuffle(kills)
+    share = len(feed) // len(kills)
+    assert (len(kills), share * len(kills)) == (20, len(feed))
 
     def paced(messages):
         for count, message in enumerate(messages):
             time.sleep(0.02 * (count % 100 == 0))
             yield message
 
-    with Doomed(tmp_path, *flags) as daemon, ThreadPoolExecutor(1) as publisher:
-        for kill in range(kills):
-            *messages, last = feed[kill * share : (kill + 1) * share]
+    def import_killed(step, victim):
+        messages, files = recording(tmp_path, f"PAST{len(imported)}")
+        command = [*doomed_command(daemon.orders), "import", "--state", daemon.state, *files]
+        if victim == "command":
+            daemon.kill()
+        daemon.die_at(step)
+        with subprocess.Popen(command, env=os.environ | ENVIRONMENT, stderr=subprocess.DEVNULL) as importing:
+            assert (importing if victim == "command" else daemon.process).wait(90) == -signal.SIGKILL
+        assert importing.returncode == (-signal.SIGKILL if victim == "command" else 0)
+        imported.extend(messages * (step != "import-uncommitted"))
+
+    def dead_once_prodded(message):
+        """However far the load has come, one more message calls for one more file and snapshot."""
+        mosquitto.publish([message])
+        return daemon.process.poll() == -signal.SIGKILL
+
+    with (
+        Doomed(tmp_path, "--broker", mosquitto.url, "--snapshot-every", "50ms") as daemon,
+        ThreadPoolExecutor(1) as publisher,
+    ):
+        for number, kill in enumerate(kills):
+            messages = feed[number * share : (number + 1) * share]
             load = publisher.submit(mosquitto.publish, paced(messages))
             time.sleep(chance.uniform(0.02, 0.3))
-            if kill % 2:
-                daemon.die_at(chance.choice(list(STEPS)))
-                # However far the load has come, this message calls for one more snapshot.
-                ending = publisher.submit(mosquitto.publish, [last])
-                assert daemon.process.wait(90) == -signal.SIGKILL
-                during_snapshots += (daemon.state / "snapshots" / "partial").exists()
+            if kill in of_import:
+                import_killed(*kill)
+            elif kill in of_daemon:
+                daemon.die_at(kill)
+                eventually(partial(dead_once_prodded, price("PROD", 0)), f"a death at {kill}")
             else:
                 # Both at once, as the kernel's killer or a container's end does it.
-                for receiver in psutil.Process(daemon.process.pid).children() if kill % 4 else ():
+                for receiver in psutil.Process(daemon.process.pid).children() if kill != "anywhere" else ():
                     receiver.kill()
                 daemon.kill()
-                ending = publisher.submit(mosquitto.publish, [last])
             daemon.start()
-            load.result(), ending.result()
-        assert_scored(daemon, feed)
+            load.result()
+        expected = expected_scores(feed + imported)
+        daemon.until(
+            lambda: daemon.settled(len(feed)) and same_scores(daemon.scores(), expected), "the figures"
+        )
         scrape = daemon.scrape()
-    assert scrape.value("records_total") - scrape.value("replaced_total") == len(feed)
+        daemon.stop()
     assert (scrape.value("refused_total"), scrape.value("damaged_files")) == (None, 0)
-    assert during_snapshots == kills // 2
+
+    history = pl.read_parquet(daemon.state / "history/*.parquet").unique("seq")
+    # Each acceptance is one row, so nothing is doubled but what the broker itself sent twice.
+    assert history.height == scrape.value("records_total") + len(imported)
+    stored = history.filter(pl.col("symbol") != "PROD").select(
+        "symbol", pl.col("time").dt.epoch("s"), "value"
+    )
+    sent = [
+        (topic.split("/")[1], body.get("time") or body["target"], body.get("price", body.get("value")))
+        for topic, body in feed + imported
+    ]
+    assert set(stored.rows()) == set(sent)
+
+
+def same_scores(got, expected):
+    with contextlib.suppress(AssertionError):
+        assert_same_scores(got, expected)
+        return True
+
+
+@pytest.mark.parametrize("what", ["journal/*", "journal"])
+def test_deleting_the_journal_of_a_running_daemon_loses_nothing(daemon, mosquitto, what):
+    daemon.kill(), daemon.start()  # so that one segment is finished, and in no snapshot
+    for path in daemon.state.glob(what):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    mosquitto.publish(FEED[HALF:])
+    assert_scored(daemon, FEED)
+    daemon.logged("it has been put back")
+    daemon.logged("has been deleted; writing a snapshot now")
+    daemon.until(lambda: list(daemon.state.glob("snapshots/0*")), "the snapshot")
+    daemon.kill(), daemon.start()
+    assert_scored(daemon, FEED)
+
+
+def test_a_snapshot_that_cannot_be_written_is_a_problem_until_it_can(daemon, mosquitto):
+    daemon.stop()
+    daemon.flags += ["--snapshot-every", "100ms"]
+    daemon.start()
+    obstacle = (
+        daemon.state / "snapshots" / "partial"
+    )  # a file in its place stops root too, unlike permissions
+    obstacle.touch()
+    mosquitto.publish(FEED[HALF:])
+    daemon.until(lambda: daemon.scrape().value("problem", kind="unwritable"), "the problem")
+    assert "cannot write a snapshot" in daemon.log()
+    assert b"annot write a snapshot" in daemon.get("/api/page/summary")
+    assert_scored(daemon, FEED)
+    obstacle.unlink()
+    daemon.until(lambda: daemon.scrape().value("problem") is None, "its end")
 
 
 def test_a_torn_tail_loses_nothing(daemon, mosquitto):
@@ -120,12 +207,12 @@ def test_after_a_crash_the_journal_is_read_under_the_settings_that_it_came_under
     assert daemon.settled(messages=HALF + len(FEED) + 1).value("refused_total") is None
 
 
-def test_a_change_that_cannot_apply_to_stored_pairs_says_so(daemon):
+def test_a_new_horizon_applies_to_the_past(daemon):
     daemon.stop()
-    daemon.flags += ["--horizons", "1m"]
+    daemon.flags += ["--horizons", "6s,1m"]
     daemon.start()
-    assert_scored(daemon, FEED[:HALF], horizons="1m")
-    assert any(" warning " in line and "--horizons" in line for line in daemon.log().splitlines())
+    assert_scored(daemon, FEED[:HALF], horizons="6s,1m")
+    assert " warning " not in daemon.log()
 
 
 @pytest.fixture
@@ -156,7 +243,7 @@ def test_a_full_disk_stops_the_intake_until_there_is_room_and_loses_nothing(tmp_
         ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - 40_000))
         mosquitto.publish(FEED)
         assert_stopped_taking(daemon, "No space left on device")
-        daemon.logged("cannot write a snapshot")
+        daemon.logged("(No space left on device); the journal is kept")
         assert 0 < daemon.settled().value("messages_total") < len(FEED)
         daemon.kill()
         daemon.ready = False

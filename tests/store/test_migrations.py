@@ -7,10 +7,13 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import streameval
+from streameval.commands.reshard import reshard
 from streameval.engine.core import Engine
 from streameval.store.folder import FORMAT
 from tests import feeding
 from tests.compare import assert_same_scores
+from tests.daemon.stepper import Stepper
 from tests.servers import Daemon, Scrape
 from tests.store import format_1
 
@@ -60,3 +63,44 @@ def test_a_column_that_a_snapshot_lacks_gets_its_default():
     results = Engine(engine.rules, tables).results()
     assert results.symbols["matched"].to_list() == [0]
     assert results.scores.select(pl.col("mae", "calls").unique()).rows() == [(1, 0)]
+
+
+def test_it_goes_on_to_take_late_records(tmp_path, mosquitto):
+    prices, forecasts = format_1.records("BBB")
+    correction, too_late = ({"time": prices[minute]["time"], "price": 90.0} for minute in (700, 300))
+    slow = [forecast | {"value": 101.0} for forecast in forecasts[1300:1400]]
+    with old_daemon("single", tmp_path, mosquitto) as daemon:
+        before = daemon.settled().value("messages_total")
+        daemon.stop(), daemon.start()  # the snapshot leaves only the last ten minutes within reach of memory
+        mosquitto.publish([("prices/BBB", [correction, too_late]), ("forecasts/BBB/slow", slow)])
+        scrape = daemon.settled(messages=before + 2)
+        got = [row for row in daemon.scores() if row["symbol"] == "BBB"]
+    assert (scrape.value("refused_total", reason="too_late"), scrape.value("degraded", symbol="AAA")) == (
+        1,
+        3,
+    )
+    frames = (
+        pl.DataFrame([*prices, correction]).with_columns(symbol=pl.lit("BBB")),
+        pl.DataFrame(
+            [each | {"model": model} for model, own in (("m", forecasts), ("slow", slow)) for each in own]
+        ),
+    )
+    expected = streameval.score(*frames, windows="20,1h,12h", horizons="1m,5m", benchmark="no-change")
+    assert_same_scores(got, expected.to_dicts())
+
+
+def test_shards_of_format_1_can_be_moved(tmp_path):
+    old = [tmp_path / name for name in ("shard-0", "shard-1")]
+    settings = {"windows": "20,1h,12h", "horizons": "1m,5m", "benchmark": "10m"}
+    for path in old:
+        shutil.unpack_archive(OLD / f"{path.name}.tar.gz", path, filter="data")
+        with Stepper(path, **settings, max_ahead="36000d") as worker:
+            worker.save()
+    with Stepper(tmp_path / "one") as worker:
+        worker.folder.claim(None)
+    reshard(old, [tmp_path / "one"])
+    with Stepper(tmp_path / "one", **settings) as worker:
+        expected = [
+            row for path in old for row in json.loads((OLD / f"{path.name}.json").read_text())["scores"]
+        ]
+        assert_same_scores(worker.rows(), expected)
