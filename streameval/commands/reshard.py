@@ -38,7 +38,10 @@ from streameval.store.snapshots import Manifest, Snapshot
 def reshard(old: Sequence[Path], new: Sequence[Path]) -> list[str]:
     """The old folders are only read. Returns what was done, in sentences."""
     with contextlib.ExitStack() as locks:
-        folders = [locks.enter_context(StateFolder.hold(path)) for path in _existing([*old, *new])]
+        folders = [
+            locks.enter_context(StateFolder.hold(path, only_to_read=path in old))
+            for path in _existing([*old, *new])
+        ]
         sources, targets = _whole_set(folders[: len(old)], "--from"), _whole_set(folders[len(old) :], "--to")
         if len(targets) > 1 and not all(folder.shard and folder.shard.total for folder in targets):
             raise UserError("--to: each new worker must have been started with --shard and --shards")

@@ -79,7 +79,10 @@ class Orders:
         for ticket, (reply, symbols) in list(self._showing.items()):
             left = [symbol for symbol in symbols if symbol in self._desk.absences.stale]
             if len(left) != reply.left:
-                reply = Reply(reply.text, left=len(left))
+                text = reply.text
+                if not left and self._desk.absences.shelved:
+                    text += f" The daemon has no memory to score {counted(len(self._desk.absences.shelved), 'symbol')}."
+                reply = Reply(text, left=len(left))
                 self._showing[ticket] = reply, left
                 with contextlib.suppress(FileNotFoundError):
                     ticket.answer(reply)

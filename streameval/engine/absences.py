@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import polars as pl
 
 from streameval.engine.columns.register import Tables
-from streameval.model.frames import symbols_in
+from streameval.model.frames import among, symbols_in
 
 _SCHEMAS: dict[str, dict[str, type]] = {
     "stale": {"symbol": str, "from": int, "whole": bool},
@@ -86,7 +86,9 @@ class Absences:
         if self._symbols:
             symbols = [symbol for symbol in symbols_in(prices, forecasts) if self._symbols.pop(symbol, None)]
         if self._streams:
-            for symbol, model in forecasts.select("symbol", "model").unique().iter_rows():
+            for symbol, model in (
+                forecasts.filter(among(forecasts, self._streams)).select("symbol", "model").unique().rows()
+            ):
                 if self._streams.get(symbol, {}).pop(model, None) is not None:
                     with_streams[symbol] = True
         return symbols, list(with_streams)

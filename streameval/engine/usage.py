@@ -13,7 +13,7 @@ from streameval.model.arrays import Ints
 # Measured by `benchmarks.memory`. A row costs more than its columns, for its room to grow and for the copies that
 # moving and saving it need. A series costs most in the text of /metrics.
 _ROW_BYTES = {"prices": 48, "held": 48, "waiting": 48, "picks": 72, "pairs": 100}
-_SYMBOL_BYTES, _SERIES_BYTES, _WINDOW_BYTES = 2_000, 3_000, 8_000
+_SYMBOL_BYTES, _SERIES_BYTES, _WINDOW_BYTES = 2_000, 3_000, 6_000
 # Figures are computed a series at a time at the least, so the longest one needs room for that too.
 _REFRESH_BYTES = 300
 

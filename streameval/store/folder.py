@@ -84,7 +84,7 @@ class StateFolder:
 
     @classmethod
     @contextlib.contextmanager
-    def hold(cls, path: Path, *, wait: bool = True) -> Iterator[Self]:
+    def hold(cls, path: Path, *, wait: bool = True, only_to_read: bool = False) -> Iterator[Self]:
         """The folder, made if need be, and locked. One of a newer format is refused with nothing touched."""
         folder = cls(path)
         with contextlib.ExitStack() as stack:
@@ -94,18 +94,16 @@ class StateFolder:
                 folder.lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o600)
                 stack.callback(os.close, folder.lock)
                 folder._wait_for_lock(_LOCK_WAIT_SECONDS if wait else 0)
-                for part in (
-                    folder.journal,
-                    folder.snapshots,
-                    folder.history,
-                    folder.commands,
-                    folder.damaged,
-                ):
-                    part.mkdir(mode=0o700, exist_ok=True)
-                # Before anything new is written, so that an older streameval leaves the folder alone.
-                if identity := folder.identity():
-                    folder.remember(msgspec.structs.replace(identity, format=FORMAT))
+                if not only_to_read:
+                    folder._prepare()
             yield folder
+
+    def _prepare(self) -> None:
+        # First, so that an older streameval leaves the folder alone once anything new is in it.
+        if identity := self.identity():
+            self.remember(msgspec.structs.replace(identity, format=FORMAT))
+        for part in (self.journal, self.snapshots, self.history, self.commands, self.damaged):
+            part.mkdir(mode=0o700, exist_ok=True)
 
     @property
     def shard(self) -> Shard | None:

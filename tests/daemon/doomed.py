@@ -42,11 +42,15 @@ class Doomed(Daemon):
 def _obey(orders):
     def audit(event, arguments):
         for step, (its_event, ending) in STEPS.items():
-            if event == its_event and str(arguments[0]).endswith(ending) and (orders / step).exists():
-                # A command opens its own parts to write them. Dying there would be another step.
-                if step != "import-half-in" or ".draft" not in str(arguments[0]):
-                    (orders / step).unlink()
-                    os.kill(os.getpid(), signal.SIGKILL)
+            # A command also opens an import's parts, in the draft, to write them.
+            reached = (
+                event == its_event
+                and str(arguments[0]).endswith(ending)
+                and ".draft/" not in str(arguments[0])
+            )
+            if reached and (orders / step).exists():
+                (orders / step).unlink()
+                os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(audit)
 

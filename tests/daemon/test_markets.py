@@ -217,7 +217,7 @@ def test_a_market_with_no_symbol_is_reported(tmp_path, monkeypatch):
     markets = {"found": {"symbols": "X"}, "misspelt": {"symbols": "Y"}}
     with Stepper(tmp_path, markets=markets) as daemon:
         assert found_problems(daemon) == {}
-        daemon.send(sent := bars(0, 10) + bars(0, 10, "y"))
+        daemon.send(bars(0, 10) + bars(0, 10, "y"))
         assert "the market misspelt;" in found_problems(daemon)["empty_market"]
     notes = evaluate(from_keywords("score"), {}, states=[tmp_path]).notes
     assert ("No symbol is in the market misspelt.", True) in [(note.text, note.warning) for note in notes]

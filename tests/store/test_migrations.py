@@ -10,6 +10,7 @@ import pytest
 import streameval
 from streameval.commands.reshard import reshard
 from streameval.engine.core import Engine
+from streameval.model.mqtt_message import Message
 from streameval.store.folder import FORMAT
 from tests import feeding
 from tests.compare import assert_same_scores
@@ -94,12 +95,17 @@ def test_shards_of_format_1_can_be_moved(tmp_path):
     settings = {"windows": "20,1h,12h", "horizons": "1m,5m", "benchmark": "10m"}
     for path in old:
         shutil.unpack_archive(OLD / f"{path.name}.tar.gz", path, filter="data")
-        with Stepper(path, **settings, max_ahead="36000d") as worker:
-            worker.save()
+        # As if the old workers had been stopped with SIGTERM, at their last snapshot.
+        max(path.glob("journal/*")).unlink()
+    untouched = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
     with Stepper(tmp_path / "one") as worker:
         worker.folder.claim(None)
     reshard(old, [tmp_path / "one"])
+    assert all(file.read_bytes() == content for file, content in untouched.items())
     with Stepper(tmp_path / "one", **settings) as worker:
+        for topic, body in format_1.messages(["AAA", "BBB"], "", format_1.STOPS[-1], format_1.MINUTES):
+            payload = body if isinstance(body, bytes) else json.dumps(body).encode()
+            worker.writer.append(Message(topic, payload, worker.scorer.clock.latest(), False))
         expected = [
             row for path in old for row in json.loads((OLD / f"{path.name}.json").read_text())["scores"]
         ]
