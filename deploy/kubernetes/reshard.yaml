@@ -26,7 +26,7 @@ spec:
             - --to=/new/0/state,/new/1/state,/new/2/state,/new/3/state
           resources:
             requests: {cpu: "1", memory: 6Gi}
-            limits: {cpu: "2", memory: 6Gi}  # it holds all the old workers' state at once
+            limits: {cpu: "2", memory: 6Gi}  # it reads the old workers' state a column at a time
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

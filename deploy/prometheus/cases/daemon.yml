@@ -84,6 +84,17 @@ tests:
           - {labels: '{alertname="StreamevalDiskFull",instance="full"}', value: 1}
           - {labels: '{alertname="StreamevalDamagedFiles",instance="damaged"}', value: 1}
 
+  - name: symbols do not fit in memory, but a history that has filled its room is no fault
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'streameval_problem{instance="small",kind="memory"}', values: 1x5}
+      - {series: 'streameval_problem{instance="old",kind="history"}', values: 1x5}
+    promql_expr_test:
+      - expr: *ever
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="StreamevalProblem",instance="small"}', value: 1}]
+
   - name: a shard is missing, with or without --shards, but not for a restart or a change in their number
     interval: 1m
     input_series:

@@ -74,6 +74,19 @@ groups:
           page_url: *page
           runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#streamevaldamagedfiles'
 
+      # The other kinds need nobody's attention at once, or have an alert of their own.
+      - alert: StreamevalProblem
+        expr: streameval_problem{kind=~"memory|unwritable|clash"} == 1
+        for: 2m
+        keep_firing_for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            streameval at {{ $labels.instance }} has a problem of the kind {{ $labels.kind }}, so figures may be
+            missing or wrong. Its page says more.
+          page_url: *page
+          runbook_url: '{{ or $externalLabels.runbook "docs/runbook.md" }}#streamevalproblem'
+
   - name: streameval-shards
     rules:
       - record: job_shards:streameval_shards:count
