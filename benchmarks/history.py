@@ -151,12 +151,26 @@ def several_markets():
                 for n in range(count)
             )
             config.write_text("".join(tables))
+            name = f"{count} market{'s' * (count > 1)}"
             with harness.broker() as broker, harness.daemon(broker, "--config", config) as daemon:
                 run = harness.flood(broker, daemon, messages, DESK.records)
-            yield (
-                f"the desk as {count} market{'s' * (count > 1)}",
-                f"{rate(DESK.records, run.seconds)}, {run.cpu_seconds:.1f} s of CPU",
-            )
+            yield f"the desk as {name}", f"{rate(DESK.records, run.seconds)}, {run.cpu_seconds:.1f} s of CPU"
+            with harness.broker() as broker, harness.daemon(broker, "--config", config) as daemon:
+                yield f"1,100 ticks and forecasts a second, as {name}", trickle(broker, daemon)
+
+
+def trickle(broker, daemon, seconds=20):
+    market = markets.ticks(symbols=100, count=10 * seconds)
+    messages, each = market.messages(), 22
+    with publisher(broker.port) as send:
+        began, used = time.monotonic(), harness.cpu_seconds(daemon)
+        for first in range(0, len(messages), each):
+            time.sleep(max(began + seconds * first / len(messages) - time.monotonic(), 0))
+            send(encode(messages[first : first + each]))
+        share = (harness.cpu_seconds(daemon) - used) / seconds
+    scrape = daemon.settled(market.records)
+    delay = scrape.value("latency_seconds_sum") / scrape.value("latency_seconds_count")
+    return f"{share:.0%} of a core; a tick shows after {delay:.2f} s on average"
 
 
 def main(names=()):

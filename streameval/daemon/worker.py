@@ -169,7 +169,10 @@ class Worker:
                 self._pause(earliest=now, latest=now)
                 continue
             # Resting lets a batch gather, where a steady trickle would keep a core busy with single messages.
-            rested = max(began + _SHORTEST_TURN_SECONDS, now + min((now - began) / 4, _LONGEST_REST_SECONDS))
+            # Each market adds about half a turn's fixed cost, so with many the turns are further apart.
+            markets = sum(engine.usage.symbols > 0 for engine in self._scorer.desk.engines.values())
+            shortest = _SHORTEST_TURN_SECONDS * max(markets + 1, 2) / 2
+            rested = max(began + shortest, now + min((now - began) / 4, _LONGEST_REST_SECONDS))
             self._pause(earliest=rested, latest=min(self._snapshot_time(), now + _LOOK_SECONDS))
 
     def _turn(self) -> bool:

@@ -320,6 +320,6 @@ def test_a_setting_that_cannot_work_stops_the_start(settings, said):
 def test_the_docs_list_every_reason():
     reasons = {fault.reason for fault in Fault}
     for path in (ROOT / "streameval").rglob("*.py"):
-        named = r'(?:Refusal\(\s*[\w."]+,\s*|reason, remedy = |(?="too_))"([a-z_]+)",'
+        named = r'(?:Refusal\(\s*[\w."]+,\s*|reason, remedy = |(?="too_|"out_of))"([a-z_]+)",'
         reasons |= set(re.findall(named, path.read_text()))
     assert set(re.findall(r"^\| `(\w+)`", section("messages.md", "Refusals"), re.M)) == reasons
