@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks import harness, markets
-from streameval.engine.figures import scoreboard
+from streameval.engine.figures import measure as measuring
+from streameval.engine.figures.windows import read_windows
 from streameval.model.durations import MINUTE, SECOND
 from streameval.model.figures import FIGURES
 from tests import feeding
@@ -77,9 +78,15 @@ def unmergeable_share():
     engine.ingest(*markets.desk(symbols=5, minutes=4100).frames())
     state = engine._state
     windows = np.arange(len(state.names.series)), state.pairs.stored.start, state.pairs.stored.length
-    whole = harness.median_seconds(lambda: scoreboard.measure_figures(state, *windows), 15)
-    with mock.patch.object(scoreboard, "_AGGREGATES", {"median_ae": FIGURES["median_ae"].expression}):
-        return harness.median_seconds(lambda: scoreboard.measure_figures(state, *windows), 15) / whole
+
+    def seconds():
+        return harness.median_seconds(
+            lambda: measuring.measure(read_windows(state, *windows), state.rules), 15
+        )
+
+    whole, median = seconds(), {"median_ae": FIGURES["median_ae"].expression}
+    with mock.patch.multiple(measuring, _AGGREGATES=median, MEASURED=tuple(median)):
+        return seconds() / whole
 
 
 def main():
@@ -104,7 +111,8 @@ def main():
             row("one more symbol, with 1,000 ticks and 100 forecasts a second", TICKS, busy, every=SECOND),
         ],
     )
-    print(f"With only the median and the turning points, a refresh takes {unmergeable_share():.0%} as long.")
+    share = unmergeable_share()
+    print(f"With only the median, the turning points and the verdicts, a refresh takes {share:.0%} as long.")
 
 
 if __name__ == "__main__":

@@ -1,17 +1,17 @@
-"""Live accuracy figures and alerts for price forecasts. `score` gives the same figures for recorded data."""
+"""Live accuracy figures and alerts for price forecasts. `score` and `evaluate` do the same for recorded data."""
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streameval.batch.scoring import score
+    from streameval.batch.api import Evaluation, evaluate, score
 
-__all__ = ["score"]
+__all__ = ["Evaluation", "evaluate", "score"]
 
 
 def __getattr__(name: str) -> Any:
     # Late, so that `--help` and the MQTT receiver do not load Polars.
-    if name == "score":
-        from streameval.batch.scoring import score
+    if name in __all__:
+        from streameval.batch import api
 
-        return score
+        return getattr(api, name)
     raise AttributeError(f"module 'streameval' has no attribute {name!r}")

@@ -3,7 +3,7 @@
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from streameval.model.durations import SECOND
+from streameval.model.durations import DAY, HOUR, MINUTE, SECOND
 
 # Half a minute before midnight in Berlin, so that `today` starts within the data.
 START = 1_767_567_570 * SECOND
@@ -17,11 +17,23 @@ scoring = st.fixed_dictionaries(
         "average": st.sampled_from([None, None, "3s"]),
         "stamp": st.sampled_from(["end", "start"]),
         "expiring": st.sampled_from([False, False, False, True]),
-        "benchmark": st.sampled_from([None, "4s"]),
+        "benchmark": st.sampled_from(["auto", "4s", "model:m", "model:n"]),
         "turn_span": st.integers(1, 2),
         "turn_reach": st.sampled_from([2, 10]),
         "timezone": st.just("Europe/Berlin"),
         "lateness": st.sampled_from(["0s", "5s"]),
+    }
+)
+seasonal_scoring = st.fixed_dictionaries(
+    {
+        "windows": st.sampled_from(["8,1d", "30,today", "3d", "5"]),
+        "horizons": st.sampled_from(["30m,3h,1d,2d", "6h"]),
+        "max_price_age": st.sampled_from(["0s", "4h"]),
+        "average": st.sampled_from([None, None, "4h"]),
+        "stamp": st.sampled_from(["end", "start"]),
+        "benchmark": st.sampled_from(["auto"] * 5 + ["no-change"]),
+        "timezone": st.sampled_from([None, "Europe/Berlin"]),
+        "lateness": st.sampled_from(["0s", "10h"]),
     }
 )
 
@@ -48,5 +60,34 @@ def wandering_feed(chance, seconds):
                     timed += [
                         (second, (symbol, model, issued, t, float(chance.randint(-3, 6)))) for t in targets
                     ]
-    delayed = [(second + chance.choice([0, 0, 0, 0, 2, 5, 9, 30]), record) for second, record in timed]
+    return _delayed(chance, timed)
+
+
+def seasonal_feed(chance, steps):
+    """The same at a step of three hours, over a clock change. A's prices repeat by the day, and B's by the week.
+
+    B's leads are too short for a seasonal benchmark until most of its prices have left memory.
+    """
+    timed, shape = [], [chance.uniform(0, 20) for _ in range(56)]
+    for step in range(steps):
+        now = (START // DAY + 72) * DAY + step * 3 * HOUR
+        for symbol, period in (("A", 8), ("B", 56)):
+            if chance.random() < 0.9:
+                timed.append((step, (symbol, now, shape[step % period] + chance.uniform(0, 6))))
+            for model in "mn":
+                if chance.random() < (0.7 if model == "m" else 0.15):
+                    notice = chance.choice([30, 30, 180, 180, 180, 1440, 2820, 2880]) * MINUTE
+                    count, jitter = chance.randint(1, 4), chance.choice([0] * 9 + [SECOND])
+                    if symbol == "B" and step < 0.8 * steps:
+                        notice, count = 30 * MINUTE, 1
+                    targets = [now + ahead * 3 * HOUR + jitter for ahead in range(count)]
+                    sent = step - notice // (3 * HOUR)
+                    timed += [
+                        (sent, (symbol, model, now - notice, t, chance.uniform(0, 20))) for t in targets
+                    ]
+    return _delayed(chance, timed)
+
+
+def _delayed(chance, timed):
+    delayed = [(step + chance.choice([0, 0, 0, 0, 2, 5, 9, 30]), record) for step, record in timed]
     return [record for _, record in sorted(delayed, key=lambda entry: entry[0])]

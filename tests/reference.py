@@ -11,7 +11,7 @@ from fractions import Fraction
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from streameval.model.durations import parse_duration
+from streameval.model.durations import DAY, MINUTE, parse_duration
 
 Forecast = namedtuple("Forecast", "issued target value")
 Pair = namedtuple("Pair", "target lead f a base benchmark")
@@ -43,7 +43,10 @@ def scores(prices, forecasts, rules):
             else:
                 first = window_start(pairs, window, clock_of(key[0], prices, rules), rules)
             names = dict(zip(("symbol", "model", "horizon"), key, strict=True), window=window)
-            rows.append(names | figures(pairs, first, rules))
+            symbol, _, horizon = key
+            rival = series.get((symbol, rules.benchmark.removeprefix("model:"), horizon), [])
+            name, measured = with_benchmark(pairs, first, ticks[symbol], rival, rules)
+            rows.append(names | figures(measured, first, rules) | {"benchmark": name})
     return rows
 
 
@@ -134,10 +137,50 @@ def make_pair(pick, ticks, clock, rules):
     if clock < pick.target + delay(rules) or (a := actual(ticks, pick.target, rules)) is None:
         return None
     base = ticks.get(last_time(ticks, pick.issued))
-    benchmark = (
-        actual(ticks, earlier(pick.target, rules.benchmark, rules), rules) if rules.benchmark else base
+    return Pair(pick.target, pick.target - pick.issued, pick.value, a, base, None)
+
+
+def with_benchmark(pairs, first, ticks, rival, rules):
+    """The name of the benchmark of the window that starts at `first`, and the pairs with it."""
+
+    def having(forecast):
+        return [pair._replace(benchmark=forecast(pair)) for pair in pairs]
+
+    def ago(pair, name):
+        return actual(ticks, earlier(pair.target, parse_duration(name), rules), rules)
+
+    def seasonal(pair, name):
+        short_enough = pair.lead < 2 * DAY if name == "1d" else pair.lead <= 7 * DAY
+        return (
+            ago(pair, name)
+            if pair.target % (5 * MINUTE) == 0 and pair.lead >= 40 * MINUTE and short_enough
+            else None
+        )
+
+    if rules.benchmark.startswith("model:"):
+        forecasts = {pair.target: pair.f for pair in rival}
+        return rules.benchmark, having(lambda pair: forecasts.get(pair.target))
+    if rules.benchmark not in ("auto", "no-change"):
+        return rules.benchmark, having(lambda pair: ago(pair, rules.benchmark))
+    held, holder, window = "no-change", having(lambda pair: pair.base), pairs[first:]
+    if rules.benchmark == "auto" and window and window[-1].target - window[0].target >= DAY / 2:
+        for name in ("1d", "7d") if min(pair.lead for pair in window) <= DAY else ("7d",):
+            challenger = having(lambda pair, name=name: seasonal(pair, name))
+            if takes_its_place(challenger[first:], holder[first:]):
+                held, holder = name, challenger
+    return held, holder
+
+
+def takes_its_place(challenger, holder):
+    both = [
+        (new, old)
+        for new, old in zip(challenger, holder, strict=True)
+        if None not in (new.benchmark, old.benchmark)
+    ]
+    its, theirs = (math.fsum(abs(two[side].benchmark - two[side].a) for two in both) for side in (0, 1))
+    return (
+        2 * sum(pair.benchmark is not None for pair in challenger) >= len(challenger) and its < 0.95 * theirs
     )
-    return Pair(pick.target, pick.target - pick.issued, pick.value, a, base, benchmark)
 
 
 def shared_window_start(series, key, count):

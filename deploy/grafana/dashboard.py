@@ -123,21 +123,85 @@ def figure_graph(key: str) -> Any:
     return graph(figure.title, figure.help, UNITS[figure.unit], *lines)
 
 
-def models_table() -> Any:
-    queries, headings = [], {}
-    for figure in (FIGURES[key] for key in ("pairs", *LEADING)):
-        # A unit for one column takes an override, which Grafana's published schema cannot express.
-        share = figure.unit == "share"
-        queries.append(now(by_model(figure.metric) + " * 100" * share, figure.key))
-        headings[f"Value #{figure.key}"] = figure.title + ", %" * share
-    columns = step("organize", excludeByName={"Time": True}, renameByName=headings)
+def figures_table(title: str, description: str, columns: dict[str, tuple[str, str]], width: int) -> Any:
+    """`columns` have a key, a heading and a query."""
+    queries = [now(expr, key) for key, (_, expr) in columns.items()]
+    headings = {f"Value #{key}": heading for key, (heading, _) in columns.items()}
+    named = step("organize", excludeByName={"Time": True}, renameByName=headings)
     return (
-        panel(table, "Models", "The chosen horizon and window, now.", queries, width=14)
+        panel(table, title, description, queries, width=width)
         .unit("none")
         .no_value("–")
         .min_width(80)
-        .transformations([step("merge"), columns])
+        .transformations([step("merge"), named])
     )
+
+
+def column(key: str, expr: str) -> tuple[str, str]:
+    # A unit for one column takes an override, which Grafana's published schema cannot express.
+    share = FIGURES[key].unit == "share"
+    return FIGURES[key].title + ", %" * share, expr + " * 100" * share
+
+
+def models_table() -> Any:
+    columns = {key: column(key, by_model(FIGURES[key].metric)) for key in ("pairs", *LEADING)}
+    return figures_table("Models", "The chosen horizon and window, now.", columns, width=14)
+
+
+def rollup(name: str) -> str:
+    return chosen(f"streameval_model_{name}", "job", "model", "horizon", "window")
+
+
+def over_shards(expr: str) -> str:
+    return f"sum by (market, model) ({expr})"
+
+
+def pooled(value: str, weight: str) -> str:
+    """The mean over shards, of which some may lack the value."""
+    return f"{over_shards(f'{value} * {weight}')} / {over_shards(f'{weight} and {value}')}"
+
+
+def desk() -> list[Any]:
+    ratio, compared = rollup("relative_mae"), rollup("compared_pairs")
+    # Only an expiring market has a benchmark MAE, and pools its errors. The others take the geometric mean.
+    errors = f"({rollup('benchmark_mae')} * {compared})"
+    relative_mae = f"({pooled(ratio, errors)} or exp({pooled(f'ln({ratio})', compared)}))"
+    shares = {
+        "ds": "moves",
+        "benchmark_ds": "moves",
+        "order_free_ds": "moves",
+        "hit_rate": "calls",
+        "mape": "pairs",
+    }
+    rmse = rollup("median_rmse")
+    columns = {
+        **{
+            key: (key.capitalize(), over_shards(rollup(key)))
+            for key in ("symbols", "better", "worse", "degraded")
+        },
+        "relative_mae": column("relative_mae", relative_mae),
+        **{
+            key: column(key, pooled(rollup(f"{key}_ratio"), rollup(weight))) for key, weight in shares.items()
+        },
+        "rmse": column(
+            "rmse",
+            f"sqrt({pooled(rollup('rmse') + ' ^ 2', rollup('pairs'))}) or quantile by (market, model) (0.5, {rmse})",
+        ),
+    }
+    about = (
+        "Each model over all its symbols, at the chosen horizon and window. Better and worse count the symbols "
+        "on which it differs from the benchmark by more than luck. RMSE is the median symbol's "
+        "(of the median shard), unless the market is expiring."
+    )
+    return [
+        figures_table("Models over all symbols", about, columns, width=16),
+        graph(
+            "Relative MAE over all symbols",
+            FIGURES["relative_mae"].help,
+            "none",
+            (relative_mae, "{{market}} {{model}}"),
+        ),
+    ]
 
 
 def error_by_horizon() -> Any:
@@ -259,6 +323,17 @@ def variable(name: str, selector: str = "") -> dashboard.QueryVariable:
     )
 
 
+def horizon_variable() -> dashboard.QueryVariable:
+    """The leading horizon comes first, and so is the one that the dashboard opens on."""
+    leading = chosen("streameval_model_leading", "job", "model")
+    return (
+        variable("horizon")
+        .query(f"query_result(sort_desc(max by (horizon) ({leading})))")
+        .regex('/horizon="([^"]+)"/')
+        .sort(model.VariableSort.DISABLED)
+    )
+
+
 def build() -> str:
     board = (
         dashboard.Dashboard("streameval")
@@ -272,12 +347,16 @@ def build() -> str:
         .with_variable(variable("job", 'up{job=~"streameval.*"}').sort(model.VariableSort.NATURAL_DESC))
         .with_variable(variable("symbol", chosen("streameval_pending_forecasts")).multi(True))
         .with_variable(variable("model").multi(True).include_all(True).all_value(".+"))
-        .with_variable(variable("horizon").current(model.VariableOption(text="latest", value="latest")))
-        .with_variable(variable("window").current(model.VariableOption(text="1h", value="1h")))
+        .with_variable(horizon_variable())
+        .with_variable(
+            variable("window", chosen("streameval_model_pairs")).current(
+                model.VariableOption(text="1h", value="1h")
+            )
+        )
     )
     graphs = [figure_graph(key) for key in LEADING if key != "benchmark_ds"]
     rows = {
-        "All symbols": overview(),
+        "All symbols": [*desk(), *overview()],
         "Accuracy": [models_table(), error_by_horizon(), *graphs],
         "Alarms": alarms(),
         "Feed": feed(),

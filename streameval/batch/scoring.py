@@ -1,10 +1,9 @@
 """Running the engine over a whole source."""
 
 import contextlib
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from pathlib import Path
@@ -19,12 +18,14 @@ from streameval.engine.desk import Desk
 from streameval.engine.results import SERIES_KEY, Account
 from streameval.engine.rules import Rules
 from streameval.inputs.period import Period
+from streameval.judge import rows
+from streameval.judge.rollups import rollups
+from streameval.model import benchmarks
 from streameval.model.arrays import FOREVER, offsets
 from streameval.model.errors import UserError
 from streameval.model.markets import DEFAULT_MARKET
 from streameval.outputs.account import Note, explain
-from streameval.settings import Settings, from_keywords
-from streameval.settings.definition import SCORE
+from streameval.settings import Settings
 
 # Symbols are independent, so a large input is scored in parts: on every core, and in memory that is reused.
 _PART_ROWS = 200_000, 1_000_000  # the least and the most
@@ -34,15 +35,24 @@ _MOST_FILE_PARTS = 100  # each costs a pass over a file's symbols
 @dataclass(frozen=True)
 class Scored:
     scores: pl.DataFrame
+    parts: pl.DataFrame | None  # the scores, split as was asked
+    alarms: pl.DataFrame  # as in `Results`
     episodes: pl.DataFrame
+    markets: Mapping[str, Rules]
     notes: list[Note]
     desk: Desk | None
+
+    def rollups(self) -> pl.DataFrame:
+        return rollups(rows.with_alarms(self.scores, self.alarms), self.markets)
 
 
 @dataclass(frozen=True)
 class _Part:
     scores: pl.DataFrame
+    parts: pl.DataFrame | None
+    alarms: pl.DataFrame
     episodes: pl.DataFrame
+    models: dict[str, list[str]]  # by market
     account: Account
     uncommon: int
     desk: Desk | None
@@ -54,6 +64,7 @@ def evaluate(
     *,
     states: Sequence[Path] = (),
     period: Period | None = None,
+    split_by: str | None = None,
     alarms: bool = False,
     keep_desk: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
@@ -63,7 +74,10 @@ def evaluate(
     With `keep_desk`, one desk holds all pairs and alarms.
     """
     period = period or Period()
-    settings = sources.settings_of_state(settings, states) if states else settings
+    if states:
+        from streameval.batch import history  # late: a state folder needs POSIX locks, and files do not
+
+        settings = history.settings_of_state(settings, states)
     markets = {market: Rules.of(own) for market, own in settings.by_market().items()}
     bounds = {market: period.bounds(rules.timezone) for market, rules in markets.items()}
     membership = settings.membership()
@@ -77,11 +91,21 @@ def evaluate(
             if period:
                 engine.keep_period(*bounds[market])
             uncommon += engine.keep_common_targets() if settings.common_targets else 0
-        return _Part(desk.scores(), desk.episodes(), desk.account(), uncommon, desk if keep_desk else None)
+        results = desk.results()
+        return _Part(
+            rows.scores(desk),
+            rows.split(desk, split_by) if split_by else None,
+            results.alarms,
+            desk.episodes(),
+            {market: engine.results().models["model"].to_list() for market, engine in desk.engines.items()},
+            results.account,
+            uncommon,
+            desk if keep_desk else None,
+        )
 
     with contextlib.ExitStack() as stack:
         if states:
-            source = stack.enter_context(sources.of_history(settings, states, period))
+            source = stack.enter_context(history.of_history(settings, states, period))
         else:
             source = sources.of_files(settings, inputs)
         # A daemon refuses single records at a limit. Here that would leave figures for only some of a file.
@@ -95,9 +119,15 @@ def evaluate(
         for part in stack.enter_context(ThreadPoolExecutor(pl.thread_pool_size())).map(score_part, groups):
             parts.append(part)
             progress(len(parts), len(groups))
-    scores = pl.concat(part.scores for part in parts)
-    if len(markets) > 1:
-        scores = scores.sort(pl.col("market").cast(pl.Enum(list(markets))), "symbol", maintain_order=True)
+    for market, rules in markets.items():
+        _check_rival(rules, {model for part in parts for model in part.models[market]}, market)
+
+    def gathered(frames: list[pl.DataFrame]) -> pl.DataFrame:
+        frame = pl.concat([frame for frame in frames if frame.height] or frames[:1])
+        in_order = pl.col("market").cast(pl.Enum(list(markets))), "symbol"
+        return frame.sort(in_order, maintain_order=True) if len(markets) > 1 else frame
+
+    scores = gathered([part.scores for part in parts])
     _check_limit(
         scores.n_unique(SERIES_KEY) if scores.height > settings.max_series else 0,
         "series",
@@ -111,9 +141,30 @@ def evaluate(
         )
     if settings.common_targets:
         uncommon = sum(part.uncommon for part in parts)
-        notes.append(Note(f"{uncommon:,} pairs left out by --common-targets; fewer --horizons share more."))
-    notes = explain(reduce(add, (part.account for part in parts)), source.refusals, notes)
-    return Scored(scores, pl.concat(part.episodes for part in parts), notes, parts[0].desk)
+        notes.append(Note(f"{uncommon:,} pairs left out by --common-targets."))
+    account = reduce(add, (part.account for part in parts))
+    if period.end is not None:  # what lies past the end was not waited for
+        account = replace(account, pending=0)
+    notes = explain(account, source.refusals, notes)
+    return Scored(
+        scores,
+        gathered([part.parts for part in parts if part.parts is not None]) if split_by else None,
+        pl.concat(part.alarms for part in parts),
+        pl.concat(part.episodes for part in parts).cast(
+            dict.fromkeys(("start", "end"), pl.Datetime("us", "UTC"))
+        ),
+        markets,
+        notes,
+        parts[0].desk,
+    )
+
+
+def _check_rival(rules: Rules, models: set[str], market: str) -> None:
+    if (rival := benchmarks.rival(rules.benchmark)) and models and rival not in models:
+        where = f" in the market {market}" * (market != DEFAULT_MARKET)
+        raise UserError(
+            f"--benchmark: there is no model {rival!r}{where}; there are {', '.join(sorted(models))}"
+        )
 
 
 def _check_limit(count: int, what: str, limit: int) -> None:
@@ -130,19 +181,3 @@ def _groups(source: Source, together: list[str | None], most: int) -> list[list[
     for symbol, number, market in zip(source.sizes, numbers.tolist(), together, strict=True):
         groups.setdefault(market if market and most > 1 else number, []).append(symbol)
     return list(groups.values()) or [[]]
-
-
-def score(prices: Any, forecasts: Any = None, **settings: object) -> pl.DataFrame:
-    """Score forecasts against prices: a row for each symbol, model, horizon and window.
-
-    Each input is a path, or a Polars or pandas frame. Given alone, the first holds both actuals and forecasts.
-    Settings are named as the flags are: `windows=[20, "1h"]`, `price_fields={"price": "RRP"}`.
-
-    A bad setting or file raises ValueError. Refused records, and signs of misread input, give a UserWarning.
-    """
-    inputs = {"file": prices} if forecasts is None else {"prices": prices, "forecasts": forecasts}
-    scored = evaluate(from_keywords(SCORE, **settings), inputs)
-    for note in scored.notes:
-        if note.warning or scored.scores.is_empty():
-            warnings.warn(note.text, stacklevel=2)
-    return scored.scores

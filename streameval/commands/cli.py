@@ -77,6 +77,18 @@ def takes_period(command: Callable[..., Any]) -> Callable[..., Any]:
     default="table",
     help="The table has the leading figures; the others have all.  [default: table]",
 )
+@click.option(
+    "--by",
+    metavar="NAME",
+    help="model: one row for all its symbols. Or split each row by hour, weekday, day, week, month or price.",
+)
+@click.option("--figures", metavar="LIST", help="The table's figures, such as ds,rmse,rank, or all.")
+@click.option(
+    "--require",
+    multiple=True,
+    metavar="CONDITION",
+    help="Exit with 3 unless every row meets it: better, or a comparison such as 'relative_mae<0.9'.",
+)
 @click.option("--html", type=PATH, metavar="FILE", help="Also write a report with plots.")
 @click.option(
     "--alarms", type=PATH, metavar="FILE", help="Also write when the alarm would have been on, as CSV."
@@ -91,6 +103,7 @@ def score(
       streameval score backtest.csv
       streameval score --prices ticks.csv --forecasts model.csv --windows all,1d
       streameval score --state streameval-data --from -7d
+      streameval score backtest.csv --benchmark model:incumbent --require better
     """
     from streameval.commands.score import run_score
     from streameval.inputs.period import Period

@@ -1,24 +1,36 @@
 """What `streameval score` prints and writes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 import polars as pl
 
-from streameval.batch.scoring import evaluate
+from streameval.batch.scoring import Scored, evaluate
 from streameval.commands.terminal import progress_bar
 from streameval.inputs.period import Period
+from streameval.judge.breakdowns import MODEL, check_grouping
+from streameval.judge.requirements import failures, parse_requirements
+from streameval.judge.rollups import ROLLUP_FIGURES
 from streameval.model.errors import UserError
-from streameval.model.text import printable
+from streameval.model.figures import ALL_FIGURES
+from streameval.model.text import counted, printable
 from streameval.outputs.formats import to_json
 from streameval.outputs.spreadsheet import to_csv
 from streameval.settings import Settings
+from streameval.settings.definition import items
+
+_REQUIREMENT_FAILED = 3
+_MOST_FAILURES = 50
 
 
 def run_score(
     settings: Settings,
     *,
     form: str,
+    by: str | None,
+    figures: str | None,
+    require: Sequence[str],
     html: Path | None,
     alarms: Path | None,
     states: list[Path],
@@ -30,42 +42,73 @@ def run_score(
     if not inputs["file"] and bool(inputs["prices"]) != bool(inputs["forecasts"]):
         raise UserError("--prices and --forecasts go together; a file that holds both needs no flag")
     _check_outputs({"--html": html, "--alarms": alarms}, [*inputs.values(), settings.config], states)
+    by = None if by is None else check_grouping(by.lower())
+    requirements = parse_requirements(require, ROLLUP_FIGURES if by == MODEL else list(ALL_FIGURES))
+    chosen = None if figures is None else _chosen_figures(figures)
     with progress_bar("Scoring") as progress:
         scored = evaluate(
             settings,
             inputs,
             states=states,
             period=period,
-            alarms=bool(alarms),
+            split_by=None if by == MODEL else by,
+            alarms=bool(alarms) or by == MODEL,
             keep_desk=bool(html),
             progress=progress,
         )
     for note in scored.notes:
         click.secho(printable(note.text), err=True, fg="yellow" if note.warning else None)
     if scored.scores.is_empty():
-        click.echo("streameval: no forecast has an actual, so there is nothing to score.", err=True)
+        missing = "no pair has its target within --from and --to" if period else "no forecast has an actual"
+        click.echo(f"streameval: {missing}, so there is nothing to score.", err=True)
         return 1
 
+    rows = scored.rollups() if by == MODEL else scored.scores if scored.parts is None else scored.parts
     if form == "table":
         from rich.console import Console
 
-        from streameval.outputs.table import print_table
+        from streameval.outputs.terminal import Terminal
 
-        print_table(scored.scores, Console())
+        Terminal(Console(), scored.markets, chosen).show(scored.scores, by, scored.parts)
     else:
-        click.echo(to_json(scored.scores) + b"\n" if form == "json" else to_csv(scored.scores), nl=False)
+        click.echo(to_json(rows) + b"\n" if form == "json" else to_csv(rows), nl=False)
+    _write_files(scored, html, alarms)
+    if requirements and (failed := failures(rows, requirements)).height:
+        _name_failures(failed, by)
+        return _REQUIREMENT_FAILED
+    return 0
+
+
+def _chosen_figures(text: str) -> Sequence[str]:
+    keys = list(ALL_FIGURES) if text.lower() == "all" else items(text) or [text]
+    for key in keys:
+        if key not in ALL_FIGURES:
+            raise UserError(f"--figures: {key!r} is not one of {', '.join(ALL_FIGURES)}")
+    return keys
+
+
+def _write_files(scored: Scored, html: Path | None, alarms: Path | None) -> None:
     try:
         if alarms:
-            time = pl.Datetime("us", "UTC")
-            alarms.write_bytes(to_csv(scored.episodes.cast({"start": time, "end": time})))
+            alarms.write_bytes(to_csv(scored.episodes))
         if html and scored.desk:
-            from streameval.outputs.page.report import write_report
+            from streameval.outputs.page.report import report
 
             with progress_bar("Writing the report"):
-                write_report(html, scored.desk, scored.notes)
+                html.write_bytes(report(scored.desk, scored.notes).encode())
     except OSError as error:
         raise UserError(f"cannot write {error.filename or 'the output'}: {error.strerror}") from None
-    return 0
+
+
+def _name_failures(failed: pl.DataFrame, by: str | None) -> None:
+    names = ["market" if by == MODEL else "symbol", "model", "horizon", "window", by or "model"]
+    for row in failed.head(_MOST_FAILURES).iter_rows(named=True):
+        which = ", ".join(f"{name} {row[name]}" for name in dict.fromkeys(names))
+        click.secho(
+            printable(f"--require {row['required']} fails for {which}: {row['found']}"), err=True, fg="red"
+        )
+    if failed.height > _MOST_FAILURES:
+        click.secho(f"And {counted(failed.height - _MOST_FAILURES, 'more failure')}.", err=True, fg="red")
 
 
 def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path | None], states: list[Path]) -> None:

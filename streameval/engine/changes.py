@@ -22,7 +22,7 @@ def changes_pairs(old: Rules, new: Rules) -> bool:
 def adapt(tables: Tables, old: Rules, new: Rules) -> Tables:
     """Exported tables as `new` can take them."""
     adapted = LazyTables.of(storage.only(tables, "horizon", Horizons(new.horizons).lead.tolist()))
-    if new.benchmark != old.benchmark:
+    if new.lag != old.lag:
         adapted = adapted.without("pairs.benchmark")
     if new.pairing != old.pairing:
         # Errors are now measured differently, so the alarm learns each series' past anew.
@@ -34,6 +34,10 @@ def adapt(tables: Tables, old: Rules, new: Rules) -> Tables:
     floor = pl.max_horizontal("floor", pl.min_horizontal(pl.col("known_from") + (new.average or 0), "clock"))
     raised = pl.when(pl.col("floor") > NEVER).then(floor - pl.col("floor")).otherwise(0)
     gone_to = pl.when(pl.col("gone_to") > NEVER).then(pl.col("gone_to") + raised).otherwise("gone_to")
-    return adapted.replacing(
-        {"symbols": adapted["symbols"].with_columns(floor=pl.col("floor") + raised, gone_to=gone_to)}
-    )
+    symbols = adapted["symbols"].with_columns(floor=pl.col("floor") + raised, gone_to=gone_to)
+    if new.pairing != old.pairing:
+        adapted = adapted.replacing(
+            {name: adapted[name].clear() for name in ("marks.target", "marks.actual")}
+        )
+        symbols = symbols.with_columns(marked_from="floor", marked_to="floor", marks=pl.col("marks") * 0)
+    return adapted.replacing({"symbols": symbols})

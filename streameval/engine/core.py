@@ -13,16 +13,16 @@ import polars as pl
 from streameval.engine import admission, usage
 from streameval.engine.admission import Admission
 from streameval.engine.columns.register import Tables
-from streameval.engine.figures.scoreboard import Scoreboard, measure_figures, measure_significance
+from streameval.engine.figures.measure import Windows
+from streameval.engine.figures.scoreboard import Scoreboard
+from streameval.engine.figures.windows import read_forecasts, read_windows
 from streameval.engine.rebuild import Frames, Past, rebuild
-from streameval.engine.results import Account, Results
+from streameval.engine.results import SERIES_KEY, Account, Results
 from streameval.engine.rules import Rules
 from streameval.engine.state import State
 from streameval.engine.summary import Summary
 from streameval.model.arrays import FOREVER, NEVER, NO_ISSUE, Ints, Mask, Rows
-from streameval.model.figures import FIGURES, SIGNIFICANCE
 from streameval.model.refusals import Refusal
-from streameval.model.windows import Window
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,7 @@ class Engine:
         """Empty, or from an export that was made under the same rules."""
         self.rules = rules
         self._state = state = State(rules, tables, alarms=alarms)
-        self._figures = Scoreboard(state, measure_figures, FIGURES)
-        self._significance = Scoreboard(state, measure_significance, SIGNIFICANCE)
+        self._figures = Scoreboard(state)
         self._summary = Summary(state)
         self._results: Results | None = None  # until something changes
         self.usage = usage.Usage(state)
@@ -88,7 +87,9 @@ class Engine:
         for pairs in state.pairs.remake(changed_from):
             state.tally.count_pairs(pairs)
             state.watch.see(pairs)
-        late = self._set_aside(of_prices.late, of_forecasts.late)
+        late = self._set_aside(
+            of_prices.late, of_forecasts.late, state.retention.short_of_marks(changed_from)
+        )
         return Taken(
             of_prices.accepted, of_forecasts.accepted, of_prices.refusals + of_forecasts.refusals, late
         )
@@ -101,12 +102,11 @@ class Engine:
                 retention.note_lateness(rows["owner"], rows[column])
         retention.stream_idle[forecasts.rows["stream"]] = retention.stream_idle[forecasts.late["stream"]] = 0
 
-    def _set_aside(self, prices: Rows, forecasts: Rows) -> dict[str, int]:
-        if not (prices.size or forecasts.size):
-            return {}
+    def _set_aside(self, prices: Rows, forecasts: Rows, earliest: Ints) -> dict[str, int]:
+        """`earliest` has the times that symbols need a rebuild from for other reasons than these late records."""
         state = self._state
-        earliest = np.full(len(state.names.symbols), FOREVER)
-        np.minimum.at(earliest, prices["owner"], prices["time"])
+        if prices.size:
+            np.minimum.at(earliest, prices["owner"], prices["time"])
         if forecasts.size:
             np.minimum.at(earliest, forecasts["owner"], forecasts["issued"])
             state.tally.count_late(forecasts)
@@ -204,7 +204,7 @@ class Engine:
         if not (kept_symbols.all() and kept_streams.all()):
             self._results = None
             series = names.keep(kept_symbols, kept_streams)
-            for part in (self._state.watch.alarm, self._figures, self._significance):
+            for part in (self._state.watch.alarm, self._figures):
                 part.keep(series)
 
     # For a finished batch
@@ -218,14 +218,15 @@ class Engine:
         prices.clock, prices.market_clock = np.minimum(prices.clock, last), min(prices.market_clock, last)
 
     def keep_common_targets(self) -> int:
-        """Drop, and count, the pairs whose target another series of the symbol lacks."""
-        symbol_of, self._results = self._state.names.symbol_of_series, None
-        rivals = np.bincount(symbol_of[self._state.pairs.stored.length > 0])
+        """Drop, and count, the pairs whose target another model of the symbol and horizon lacks."""
+        names, self._results = self._state.names, None
+        contest_of = names.symbol_of_series * len(names.horizons) + names.horizon_of_series
+        rivals = np.bincount(contest_of[self._state.pairs.stored.length > 0])
 
         def shared(pairs: Rows) -> Mask:
-            keys = pl.DataFrame({"symbol": symbol_of[pairs["owner"]], "target": pairs["target"]})
-            sharing = keys.select(pl.len().over("symbol", "target")).to_series().to_numpy()
-            found: Mask = sharing == rivals[keys["symbol"].to_numpy()]
+            keys = pl.DataFrame({"contest": contest_of[pairs["owner"]], "target": pairs["target"]})
+            sharing = keys.select(pl.len().over("contest", "target")).to_series().to_numpy()
+            found: Mask = sharing == rivals[keys["contest"].to_numpy()]
             return found
 
         return self._state.pairs.keep(shared)
@@ -236,10 +237,6 @@ class Engine:
         self._results = self._results or self._summary.results(self._summary.scores(self._figures))
         return self._results
 
-    def scores(self) -> pl.DataFrame:
-        """The figures, and beside them whether the model beats its benchmark by more than luck."""
-        return self._summary.scores(self._figures, self._significance)
-
     def account(self) -> Account:
         return self._summary.account()
 
@@ -247,13 +244,26 @@ class Engine:
         """When the alarm was on: symbol, model, horizon, start, and end, which is null while it lasts."""
         return self._summary.named(self._state.watch.alarm.episodes().sort("start"))
 
-    def pairs(self, symbol: str, horizon: str, window: str) -> pl.DataFrame:
-        """One window of each model of a symbol."""
-        pairs = self._state.pairs
-        names = self._summary.series.filter(symbol=symbol, horizon=horizon)
-        series = names["series"].to_numpy()
-        first = pairs.window_start(Window.parse(window), series)
-        rows = pairs.stored.read(np.arange(len(series)), first, pairs.stored.end(series))
-        rows["benchmark"] = rows[pairs.benchmark_column]
-        frame = pl.DataFrame({"model": names["model"].gather(rows.pop("owner")), **rows}, nan_to_null=True)
-        return frame.with_columns(pl.col("issued").replace(NO_ISSUE, None))
+    def locate(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Rows of the present results, with where their `pairs` are. It holds until the engine changes."""
+        located = rows.join(self._summary.series, on=SERIES_KEY, how="left", maintain_order="left")
+        ends = self._state.pairs.stored.end(located["series"].to_numpy())
+        return located.with_columns(first=pl.Series(ends) - pl.col("pairs"))
+
+    def forecasts_in(self, located: pl.DataFrame) -> Rows:
+        return read_forecasts(self._state, located["first"].to_numpy(), located["pairs"].to_numpy())
+
+    def windows_of(self, located: pl.DataFrame) -> Windows:
+        return read_windows(self._state, *(located[name].to_numpy() for name in ("series", "first", "pairs")))
+
+    def pairs(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Those of some rows of the present results, each with its series' names and its window's benchmark."""
+        located = self.locate(rows.select(*SERIES_KEY, "pairs").filter(pl.col("pairs") > 0))
+        pairs = self.windows_of(located).pairs
+        columns = {
+            name: pairs[name] for name in ("issued", "target", "forecast", "actual", "base", "benchmark")
+        }
+        names = located.select(SERIES_KEY)[np.repeat(np.arange(located.height), located["pairs"])]
+        return names.hstack(pl.DataFrame(columns, nan_to_null=True)).with_columns(
+            pl.col("issued").replace(NO_ISSUE, None)
+        )

@@ -82,10 +82,8 @@ class Desk:
             streams=pl.concat(results.streams for results in each.values()),
             models=models.group_by("model", maintain_order=True).sum() if len(each) > 1 else models,
             account=reduce(add, (results.account for results in each.values())),
+            markets={market: engine.rules for market, engine in self.engines.items()},
         )
-
-    def scores(self) -> pl.DataFrame:
-        return _labelled({market: engine.scores() for market, engine in self.engines.items()})
 
     def account(self) -> Account:
         return reduce(add, (engine.account() for engine in self.engines.values()))
@@ -94,7 +92,9 @@ class Desk:
         return pl.concat(engine.episodes() for engine in self.engines.values())
 
     def pairs(self, symbol: str, horizon: str, window: str) -> pl.DataFrame:
-        return self.engine_of(symbol).pairs(symbol, horizon, window)
+        """One window of each model of a symbol."""
+        engine = self.engine_of(symbol)
+        return engine.pairs(engine.results().scores.filter(symbol=symbol, horizon=horizon, window=window))
 
 
 def _labelled(frames: dict[str, pl.DataFrame]) -> pl.DataFrame:

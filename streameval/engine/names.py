@@ -43,6 +43,9 @@ class Names:
     def find_symbols(self, names: Sequence[str]) -> Ints:
         return _lookup(self._symbol_numbers, names)
 
+    def find_model(self, name: str) -> int:
+        return self._model_numbers.get(name, -1)
+
     def find_streams(self, keys: Sequence[StreamKey]) -> Ints:
         return np.array([self._stream_numbers.get(key, -1) for key in keys], dtype=np.int64)
 

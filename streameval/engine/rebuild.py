@@ -12,6 +12,7 @@ import polars as pl
 from streameval.engine import admission
 from streameval.engine.state import State
 from streameval.model.arrays import FOREVER, NEVER, Ints, Mask, Rows, run_ends, totals
+from streameval.model.benchmarks import SEASONAL_REACH
 
 Frames = tuple[pl.DataFrame, pl.DataFrame]  # prices and forecasts
 
@@ -67,6 +68,7 @@ def rebuild(
 def _oldest_in_memory(state: State) -> Ints:
     oldest = np.minimum(state.retention.floor, state.prices.settled_to() - state.rules.longest_duration)
     np.minimum.at(oldest, state.names.symbol_of_series, state.pairs.stored.first_times(FOREVER))
+    oldest[state.marks.wanted] -= SEASONAL_REACH
     return np.maximum(oldest, NEVER)
 
 
@@ -85,6 +87,7 @@ class _Rebuild:
         )
         self._empty_pairs(older_kept)
         self._empty_tally()
+        state.marks.rewind(symbols, first_target, keep_older)
         self._empty_prices()
 
     def _empty_pairs(self, older_kept: Mask) -> None:

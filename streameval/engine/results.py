@@ -1,10 +1,12 @@
 """What the engine hands out after a refresh. It never changes afterwards, so any thread may read it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import polars as pl
 
+from streameval.engine.rules import Rules
 from streameval.model.refusals import Kind
 
 SERIES_KEY = ["symbol", "model", "horizon"]
@@ -34,7 +36,7 @@ class Account:
 class Results:
     """Times and durations are microseconds. What is not defined is null."""
 
-    # symbol, model, horizon, window and a column for each figure, `latest` first; a desk adds `market`
+    # symbol, model, horizon, window, each figure, the evidence and `benchmark`, `latest` first; a desk adds `market`
     scores: pl.DataFrame
     # symbol, model, horizon, degraded, level (1 fires); only the series with enough past
     alarms: pl.DataFrame
@@ -45,3 +47,4 @@ class Results:
     # model, accepted, backdated
     models: pl.DataFrame
     account: Account
+    markets: Mapping[str, Rules] = field(default_factory=dict)  # a desk's

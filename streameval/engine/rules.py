@@ -5,6 +5,9 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
+from streameval.model import benchmarks
+from streameval.model.arrays import Ints
+from streameval.model.calendar import add_days
 from streameval.model.durations import DAY, HOUR, parse_duration
 from streameval.model.windows import Window
 
@@ -26,7 +29,7 @@ class Rules(_Chosen):
     average: int | None
     stamp: str
     expiring: bool
-    benchmark: int | None  # None is "no change"
+    benchmark: str
     timezone: str | None
     turn_span: int
     turn_reach: int
@@ -49,20 +52,39 @@ class Rules(_Chosen):
         """How far past a target the prices must run before its actual is known."""
         return (self.average or 0) if self.stamp == "start" else 0
 
+    @cached_property
+    def lag(self) -> int:
+        """How long before its target a pair's benchmark lies, if that is the same for all pairs; else 0."""
+        return benchmarks.lag_of(self.benchmark)
+
+    def before(self, targets: Ints, lag: int) -> Ints:
+        """In a time zone, whole days are calendar days."""
+        return (
+            add_days(targets, -lag // DAY, self.timezone)
+            if self.timezone and lag % DAY == 0
+            else targets - lag
+        )
+
     @property
     def benchmark_zone(self) -> str | None:
-        """The zone in which the benchmark counts calendar days, if it does."""
-        return self.timezone if self.benchmark and self.benchmark % DAY == 0 else None
+        """The zone in which `lag` counts calendar days, if it does."""
+        return self.timezone if self.lag and self.lag % DAY == 0 else None
 
     @property
     def lookback(self) -> int:
-        """How far before a target the prices that score it may lie, leaving aside the last price before that."""
-        return (self.average or 0) + (self.benchmark or 0) + (2 * HOUR if self.benchmark_zone else 0)
+        """How far before a target the prices of its pair may lie, leaving aside the last price before that."""
+        return (self.average or 0) + self.lag + (2 * HOUR if self.benchmark_zone else 0)
+
+    def reach(self, lead: int) -> int:
+        """How far before a target lies any record that scores a forecast with at most this lead."""
+        seasonal = self.benchmark == benchmarks.AUTO and lead >= benchmarks.LEAST_LEAD
+        return max(lead, self.lookback + benchmarks.SEASONAL_REACH * seasonal)
 
     @property
     def pairing(self) -> tuple[object, ...]:
-        """All that decides a pair's actual and benchmark. Errors under two of these cannot be compared."""
-        return self.average, self.delay, self.max_price_age, self.benchmark
+        """All that decides a pair's actual and the alarm's benchmark. Errors under two of these cannot be compared."""
+        watched = benchmarks.NO_CHANGE if self.benchmark == benchmarks.AUTO else self.benchmark
+        return self.average, self.delay, self.max_price_age, watched
 
 
 def covering(markets: Iterable[Rules]) -> Rules:

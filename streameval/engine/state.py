@@ -11,8 +11,10 @@ import polars as pl
 from streameval.engine.alarm.watch import Watch
 from streameval.engine.columns.register import Tables
 from streameval.engine.names import Names
+from streameval.engine.pairing.benchmarks import Benchmarks
 from streameval.engine.pairing.cadence import Cadence
 from streameval.engine.pairing.horizons import Horizons
+from streameval.engine.pairing.marks import Marks
 from streameval.engine.pairing.pairs import Pairs
 from streameval.engine.pairing.picks import FORECAST_COLUMNS, Picks
 from streameval.engine.pairing.prices import Prices
@@ -30,10 +32,14 @@ class State:
         self.prices = Prices(names, rules)
         self.picks = Picks(names)
         self.pairs = Pairs(names, rules, self.prices, self.picks)
+        self.marks = Marks(names, rules, self.prices)
+        self.benchmarks = Benchmarks(names, rules, self.pairs, self.marks)
         self.tally = Tally(names, rules, self.prices)
         self.cadence = Cadence(names, self.prices)
-        self.retention = Retention(names, rules, self.prices, self.picks, self.pairs, self.tally)
-        self.watch = Watch(names, rules, self.pairs, on=alarms)
+        self.retention = Retention(
+            names, rules, self.prices, self.picks, self.pairs, self.tally, self.marks, self.benchmarks
+        )
+        self.watch = Watch(names, rules, self.benchmarks, on=alarms)
         if tables:
             for part in (names, self.tally, self.watch):
                 part.load(tables)
@@ -77,6 +83,7 @@ class State:
             if tally_from is not None:
                 fresh &= rows["target"] >= tally_from[symbols]
             self.tally.place(symbols[fresh], rows["target"][fresh])
+            self.marks.hear(rows)
             self.picks.add(rows, changed_from)
         return replaced
 

@@ -18,7 +18,14 @@ import polars as pl
 from streameval.engine.columns.register import Tables
 from streameval.model.lazy import LazyTables
 
-_OWNERS = {"prices": "symbols", "held": "symbols", "waiting": "symbols", "picks": "series", "pairs": "series"}
+_OWNERS = {
+    "prices": "symbols",
+    "held": "symbols",
+    "waiting": "symbols",
+    "marks": "symbols",
+    "picks": "series",
+    "pairs": "series",
+}
 COUNTERS = ("models", "totals", "stray_leads")
 
 

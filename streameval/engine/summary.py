@@ -34,11 +34,11 @@ class Summary:
     def named(self, frame: pl.DataFrame) -> pl.DataFrame:
         return self.series.join(frame, on="series", maintain_order="left_right").drop("series")
 
-    def scores(self, *boards: Scoreboard) -> pl.DataFrame:
+    def scores(self, board: Scoreboard) -> pl.DataFrame:
         names = self.series.filter(self._state.pairs.stored.length[self.series["series"].to_numpy()] > 0)
         windows = pl.Series("window", self._state.rules.windows)
         rows, window = np.divmod(np.arange(names.height * len(windows)), len(windows))
-        figures = [column for board in boards for column in board.columns(names["series"].to_numpy())]
+        figures = board.columns(names["series"].to_numpy())
         return names.select(SERIES_KEY)[rows].hstack([windows.gather(window), *figures])
 
     def results(self, scores: pl.DataFrame) -> Results:

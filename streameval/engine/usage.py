@@ -12,7 +12,7 @@ from streameval.model.arrays import Ints
 
 # Measured by `benchmarks.memory`. A row costs more than its columns, for its room to grow and for the copies that
 # moving and saving it need. A series costs most in the text of /metrics.
-_ROW_BYTES = {"prices": 48, "held": 48, "waiting": 48, "picks": 72, "pairs": 100}
+_ROW_BYTES = {"prices": 48, "held": 48, "waiting": 48, "marks": 48, "picks": 72, "pairs": 100}
 _SYMBOL_BYTES, _SERIES_BYTES, _WINDOW_BYTES = 2_000, 3_000, 6_000
 # Figures are computed a series at a time at the least, so the longest one needs room for that too.
 _REFRESH_BYTES = 300
@@ -22,7 +22,7 @@ def _footprints(
     of_symbols: Mapping[str, Ints], of_series: Mapping[str, Ints], symbol_of_series: Ints, windows: int
 ) -> Ints:
     """The bytes that each symbol takes, given the lengths of its timelines and of its series' timelines."""
-    sizes = _SYMBOL_BYTES + sum(_ROW_BYTES[name] * of_symbols[name] for name in ("prices", "held", "waiting"))
+    sizes = _SYMBOL_BYTES + sum(_ROW_BYTES[name] * lengths for name, lengths in of_symbols.items())
     by_series = sum(_ROW_BYTES[name] * of_series[name] for name in ("picks", "pairs"))
     by_series += (
         _SERIES_BYTES + _WINDOW_BYTES * windows + _REFRESH_BYTES * np.maximum(of_series["pairs"] - 100_000, 0)
@@ -68,6 +68,7 @@ class Usage:
             "prices": state.prices.stored,
             "held": state.prices.held,
             "waiting": state.tally.waiting,
+            "marks": state.marks.stored,
         }
         return _footprints(
             {name: timelines.length for name, timelines in of_symbols.items()},

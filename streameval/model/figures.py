@@ -19,7 +19,6 @@ class Figure:
     help: str
     expression: pl.Expr | None  # None where an aggregate will not do, as for the turning points
     rests_on: str | None = None  # the count behind a share
-    on_request: bool = False  # it belongs to the test against luck, which is too dear for every refresh
 
     @property
     def metric(self) -> str:
@@ -191,25 +190,34 @@ _TABLE = (
         "How many pairs after the actual the forecast turns. Below zero, it turns early.",
         None,
     ),
-    Figure(
-        "relative_mae_low",
-        "Low",
-        "number",
-        "The lower end of relative MAE's 95% interval.",
-        None,
-        on_request=True,
-    ),
-    Figure("relative_mae_high", "High", "number", "The upper end of that interval.", None, on_request=True),
+)
+
+# What a verdict rests on. It is in JSON and CSV, and would only swell /metrics.
+_EVIDENCE = (
+    Figure("relative_mae_low", "Low", "number", "The lower end of relative MAE's 95% interval.", None),
+    Figure("relative_mae_high", "High", "number", "The upper end of that interval.", None),
     Figure(
         "dm_p_value",
         "p-value",
         "number",
         "How often luck alone would put the MAE this far from the benchmark's.",
         None,
-        on_request=True,
     ),
+    Figure("compared_pairs", "Compared pairs", "count", "Pairs that have a benchmark.", None),
+    Figure("compared_mae", "Compared MAE", "price", "The MAE of the pairs that have a benchmark.", None),
+    Figure("benchmark_mae", "Benchmark MAE", "price", "The benchmark's MAE.", None),
 )
 
-FIGURES = {figure.key: figure for figure in _TABLE if not figure.on_request}
-SIGNIFICANCE = {figure.key: figure for figure in _TABLE if figure.on_request}
+_RANKING = (
+    Figure(
+        "relative_skill", "Relative skill", "number", "The geometric mean of its MAE over each model's.", None
+    ),
+    Figure("rank", "Rank", "count", "Its place among the models, by relative skill.", None),
+    Figure("completeness", "Complete", "share", "The share of all models' targets that it has.", None),
+)
+
+FIGURES = {figure.key: figure for figure in _TABLE}
+EVIDENCE = {figure.key: figure for figure in _EVIDENCE}
+ALL_FIGURES = {figure.key: figure for figure in (*_TABLE, *_EVIDENCE, *_RANKING)}
+SIGNIFICANCE = ("relative_mae_low", "relative_mae_high", "dm_p_value")
 LEADING = ("ds", "benchmark_ds", "order_free_ds", "rmse", "mape", "hit_rate", "relative_mae")

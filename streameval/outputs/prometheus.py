@@ -1,11 +1,12 @@
 """The engine's results in Prometheus's text format, a whole column at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from streameval.engine.results import ROW_KEY, SERIES_KEY, Results
+from streameval.judge import rollups
 from streameval.model.durations import SECOND
 from streameval.model.figures import FIGURES
 
@@ -65,6 +66,31 @@ _OF_MODELS = (
 _OF_KINDS = (
     _metric("records_total", "accepted", "Records accepted, replacements too. Each value of a path counts."),
     _metric("replaced_total", "replaced", "Records that replaced a stored one."),
+)
+_OF_ROLLUPS = tuple(
+    _metric(f"model_{key}{'_ratio' * (key in FIGURES and FIGURES[key].unit == 'share')}", key, help)
+    for key, help in {
+        "symbols": "The model's symbols that have a pair in the window.",
+        "better": "Those on which it is better than the benchmark, by more than luck.",
+        "worse": "Those on which it is worse than the benchmark, by more than luck.",
+        "degraded": "Those on which its alarm is on.",
+        "pairs": "Pairs, over all symbols.",
+        "moves": "Moves, over all symbols: the weight of the three kinds of DS.",
+        "calls": "Calls, over all symbols: the weight of the hit rate.",
+        "compared_pairs": "The weight of the relative MAE.",
+        "ds": "Directional Symmetry, over all symbols' moves.",
+        "order_free_ds": "The symbols' order-free DS, weighted by moves.",
+        "benchmark_ds": "The benchmarks' DS, weighted by moves.",
+        "hit_rate": "The hit rate, over all symbols' calls.",
+        "mape": "MAPE, over all symbols' pairs.",
+        "median_rmse": "The median of the symbols' RMSE.",
+        "relative_mae": "The geometric mean of the symbols' relative MAE; in an expiring market, that of all pairs.",
+        "mae": "The MAE of all pairs of an expiring market.",
+        "rmse": "The RMSE of all pairs of an expiring market.",
+        "bias": "The mean error of all pairs of an expiring market.",
+        "benchmark_mae": "The benchmark's MAE over all pairs of an expiring market.",
+        "leading": "1 if the horizon is the one that the market's views open on.",
+    }.items()
 )
 _OF_ALL = (_metric("stored_rows", "rows", "Prices and pairs in memory."),)
 
@@ -140,5 +166,26 @@ class Renderer:
         )
 
     def render(self, results: Results) -> list[bytes]:
-        """The text in parts, since joining them would copy megabytes."""
+        """The text in parts, since joining them would copy megabytes. Rollups are apart."""
+        results = _without_products(results)
         return [text for family in self._families for text in family.render(results)]
+
+
+def render_rollups(results: Results) -> list[bytes]:
+    family = _Family(
+        lambda own: rollups.of_results(own).cast({"leading": pl.Int8}), rollups.ROLLUP_KEY, _OF_ROLLUPS
+    )
+    return list(family.render(results))
+
+
+def _without_products(results: Results) -> Results:
+    """Short-lived names would fill Prometheus with dead series, so an expiring market has only its rollups."""
+    if not (markets := rollups.expiring(results.markets)):
+        return results
+    lasting = ~pl.col("symbol").is_in(
+        results.symbols.filter(pl.col("market").is_in(markets))["symbol"].implode()
+    )
+    frames = {
+        name: getattr(results, name).filter(lasting) for name in ("scores", "alarms", "symbols", "streams")
+    }
+    return replace(results, **frames)

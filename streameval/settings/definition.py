@@ -66,8 +66,8 @@ def one_of(*choices: str) -> Callable[[str], str]:
     return read
 
 
-def optional(read: Callable[[str], T], absent: str = "none") -> Callable[[str], T | None]:
-    return lambda text: None if text.lower() == absent else read(text)
+def optional(read: Callable[[str], T]) -> Callable[[str], T | None]:
+    return lambda text: None if text.lower() == "none" else read(text)
 
 
 def whole_number(least: int = 1, most: int = 10**15) -> Callable[[str], int]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from streameval.model.benchmarks import parse_benchmark
 from streameval.model.windows import Window
 from streameval.settings.definition import (
     DEMO,
@@ -76,11 +77,12 @@ class ScoringSettings:
         "",
         "Each symbol is a short-lived product, and the market's newest price is the clock of them all.",
     )
-    benchmark: int | None = setting(
-        optional(positive_duration, absent="no-change"),
-        "no-change",
-        "DURATION",
-        "The forecast to beat: no-change (the price at issue), or the actual this long ago (1d, 7d).",
+    benchmark: str = setting(
+        parse_benchmark,
+        "auto",
+        "NAME",
+        "The forecast to beat: auto (the hardest of no-change, 1d and 7d), no-change (the price at issue), "
+        "the actual a duration ago (1d), or another model (model:NAME).",
     )
     turn_span: int = setting(
         whole_number(most=100), "2", "N", "How many pairs on each side a peak or trough must stand out from."
@@ -95,7 +97,7 @@ class ScoringSettings:
         switch,
         "false",
         "",
-        "Score a symbol's models and horizons only on the targets that they all share.",
+        "At each horizon, score a symbol's models only on the targets that they all share.",
         commands=(SCORE,),
     )
     lateness: int = setting(

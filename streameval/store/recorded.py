@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from streameval.model.benchmarks import NO_CHANGE
+from streameval.model.durations import format_duration
 from streameval.settings import Settings
 from streameval.settings.daemon import HistorySettings
 from streameval.settings.inputs import InputLimits, InputSettings
@@ -31,6 +33,8 @@ def record(settings: Settings) -> Recorded:
 
 def restore(recorded: Recorded) -> Settings:
     """Settings with the recorded values, and defaults for the rest."""
+    if not isinstance(lag := recorded.get("benchmark", ""), str):  # format 1 has microseconds, or null
+        recorded = recorded | {"benchmark": format_duration(lag) if lag else NO_CHANGE}
     return Settings(
         **{name: msgspec.convert(recorded[name], _TYPES[name]) for name in recorded.keys() & _TYPES}
     )

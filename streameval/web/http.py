@@ -1,4 +1,4 @@
-"""`/metrics`, `/api/scores`, the probes and the page. All of it is read-only."""
+"""`/metrics`, the API, the probes and the page. All of it is read-only."""
 
 import asyncio
 import re
@@ -10,8 +10,8 @@ from streameval.daemon.metrics import Health
 from streameval.daemon.monitor import Monitor
 from streameval.daemon.worker import Worker
 from streameval.engine.results import Results
-from streameval.outputs.formats import to_json
-from streameval.web import page
+from streameval.outputs.prometheus import render_rollups
+from streameval.web import api, page
 from streameval.web.responses import respond
 
 _PROBES = ("/healthz", "/readyz")
@@ -35,9 +35,9 @@ def application(
 
     app = web.Application(middlewares=[admit])
     app.router.add_get("/metrics", endpoints.metrics)
-    app.router.add_get("/api/scores", endpoints.scores)
     app.router.add_get("/healthz", endpoints.alive)
     app.router.add_get("/readyz", endpoints.ready)
+    api.add_routes(app, monitor)
     page.add_routes(app, monitor)
     return app
 
@@ -54,26 +54,22 @@ class _Endpoints:
         self._worker = worker
         self._health = health
         self._loaded = loaded
-        self._scores: tuple[Results, bytes] | None = None
-        self._scores_lock = asyncio.Lock()
+        self._rollups: tuple[Results, asyncio.Future[list[bytes]]] | None = None
 
     async def metrics(self, request: web.Request) -> web.StreamResponse:
         view = self._worker.view
-        parts = [*view.text, self._health.render(view, self._worker.condition)]
+        # Made for a scrape and not at each refresh, of which there are far more.
+        if not self._rollups or self._rollups[0] is not view.results:
+            self._rollups = (
+                view.results,
+                asyncio.ensure_future(asyncio.to_thread(render_rollups, view.results)),
+            )
+        parts = [
+            *view.text,
+            *await asyncio.shield(self._rollups[1]),
+            self._health.render(view, self._worker.condition),
+        ]
         return await respond(request, "text/plain; version=0.0.4; charset=utf-8", parts)
-
-    async def scores(self, request: web.Request) -> web.StreamResponse:
-        results = self._monitor.results
-        # However many clients ask at once, the engine is interrupted for one of them.
-        async with self._scores_lock:
-            if not self._scores or not (
-                self._scores[0] is results or self._scores[0] is self._monitor.results
-            ):
-                results = self._monitor.results
-                scores = await self._monitor.ask(lambda desk: desk.scores())
-                self._scores = results, await asyncio.to_thread(to_json, scores)
-            body = self._scores[1]
-        return await respond(request, "application/json", [body])
 
     async def alive(self, _: web.Request) -> web.Response:
         return web.Response(text="alive\n")

@@ -12,10 +12,11 @@ from aiohttp import web
 
 from streameval.daemon.monitor import Monitor
 from streameval.engine.desk import Desk
+from streameval.engine.results import Results
 from streameval.engine.rules import Rules, covering
 from streameval.outputs.account import Note, explain
 from streameval.outputs.page.document import PLOTLY_PATH, document, plotly_script
-from streameval.outputs.page.overview import summary, table
+from streameval.outputs.page.overview import at_horizon, judged, summary, table
 from streameval.outputs.page.query import Query, QueryError, parse_query
 from streameval.outputs.page.symbol import pairs_csv, symbol_view
 from streameval.web.page_samples import sample_commands
@@ -84,7 +85,7 @@ class _Page:
         query = self._query(request)
         async with self._turn(request):
             results = self._monitor.results
-            body = await _json(lambda: table(results, query.horizon, query.window))
+            body = await _json(lambda: _table(results, query))
         return await respond(request, "application/json", [body], _HEADERS)
 
     async def symbol(self, request: web.Request) -> web.StreamResponse:
@@ -94,8 +95,10 @@ class _Page:
             pairs, episodes, rules = await self._monitor.ask(
                 lambda desk: (fetch(desk), desk.episodes(), desk.engine_of(query.symbol or "").rules)
             )
-            results = self._monitor.results
-            body = await _json(lambda: symbol_view(query, pairs, episodes, results, rules, _POINTS_A_CURVE))
+            results, own = self._monitor.results, pl.col("symbol") == query.symbol
+            body = await _json(
+                lambda: symbol_view(query, pairs, episodes, judged(results, own), rules, _POINTS_A_CURVE)
+            )
         return await respond(request, "application/json", [body], _HEADERS)
 
     async def pairs(self, request: web.Request) -> web.StreamResponse:
@@ -135,6 +138,11 @@ def _refuse_other_sites(request: web.Request) -> None:
     header = request.headers.get
     if header("Sec-Fetch-Site") in ("cross-site", "same-site") and header("Sec-Fetch-Dest") != "document":
         raise web.HTTPForbidden(text="another site may link to this, but not load it\n")
+
+
+def _table(results: Results, query: Query) -> object:
+    horizon = at_horizon(results, query.horizon)
+    return table(judged(results, horizon), horizon, query.window)
 
 
 def _fetcher(query: Query) -> Callable[[Desk], pl.DataFrame]:

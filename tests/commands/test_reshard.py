@@ -96,7 +96,7 @@ def test_the_new_workers_carry_on_exactly_where_the_old_ones_stopped(tmp_path, b
     assert_frame_equal(history_scores(new), history_scores([tmp_path / "alone"]), rel_tol=1e-9)
     assert alone.results().alarms["degraded"].any() and alone.results().account.held == 1
     for table in (
-        lambda engine: engine.scores(),
+        lambda engine: engine.results().scores,
         lambda engine: engine.episodes(),
         lambda engine: engine.results().alarms,
         lambda engine: engine.results().symbols.select("symbol", "clock", "pending", "unmatched", "held"),

@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ import pytest
 
 import streameval
 from streameval.batch import scoring as batch
+from streameval.commands.cli import commands
 from streameval.settings import from_keywords
 from tests.compare import assert_same_scores
 from tests.needs import shared_data
@@ -51,11 +53,15 @@ def market(tmp_path):
 @pytest.mark.parametrize(
     ("expected", "arguments"),
     [
-        ("aemo", f"{AEMO} --windows all,20,1h,1d"),
+        ("aemo", f"{AEMO} --windows all,20,1h,1d --benchmark no-change"),
+        ("aemo-auto", f"{AEMO} --windows all,20,1h,1d"),
         ("aemo-average", f"{AEMO} --average 30m --benchmark 1d"),
-        ("ibm", "--prices ibm-prices.csv --forecasts ibm-forecasts.csv --windows all,20,1h,1d"),
+        (
+            "ibm",
+            "--prices ibm-prices.csv --forecasts ibm-forecasts.csv --windows all,20,1h,1d --benchmark no-change",
+        ),
     ],
-    ids=["aemo", "aemo-average", "ibm"],
+    ids=["aemo", "aemo-auto", "aemo-average", "ibm"],
 )
 @pytest.mark.slow
 def test_real_markets(expected, arguments):
@@ -84,14 +90,13 @@ def test_every_interface_gives_the_same_rows(market, tmp_path):
 def test_the_table_is_whole_and_the_account_goes_to_standard_error(market, tmp_path):
     done = score(FILES, tmp_path)
     row = streameval.score(*market).row(-1, named=True)
-    assert done.stdout.splitlines()[-1].split()[:6] == [
-        "default",
+    assert done.stdout.splitlines()[-2].split()[:4] == [
         "good",
-        "1m",
-        "all",
-        "1,300",
+        "better",
+        f"{row['relative_mae']:.3f}",
         f"{row['ds']:.1%}",
     ]
+    assert row["verdict_note"] in " ".join(done.stdout.split())
     assert "1,300 prices and 2,500 forecasts accepted" in done.stderr
 
 
@@ -122,6 +127,82 @@ def test_common_targets(market):
     assert_same_scores(common.to_dicts(), streameval.score(prices, shared).to_dicts())
 
 
+def test_common_targets_leave_each_horizon_its_own(market):
+    prices, forecasts = market
+    hourly = forecasts.filter(pl.col("target") % 3600 == 0).with_columns(pl.col("issued") - 3540)
+    both = pl.concat([forecasts, hourly])
+    common = streameval.score(prices, both, common_targets=True)
+    assert dict(common.select("horizon", "pairs").unique().rows()) == {"latest": 1200, "1m": 1200, "1h": 20}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "failing"),
+    [
+        ("--require better", ["model breaks, horizon latest", "model breaks, horizon 1m"]),
+        ("--require better --benchmark model:breaks", []),
+        ("--require pairs>=1200,ds>60% --require rank<=2", []),
+        (
+            "--require relative_mae<0.9 --horizons none",
+            ["breaks, horizon latest, window all: relative_mae is 1."],
+        ),
+        ("--require turning_lag<9 --horizons none --windows 3", ["turning_lag is undefined"] * 2),
+        (
+            "--require better --by model --horizons none",
+            ["breaks, horizon latest, window all: better on 0 of 1"],
+        ),
+        (
+            "--require mae<1 --by day --horizons none",
+            ["model breaks, horizon latest, window all, day 2027-01-05"],
+        ),
+    ],
+)
+def test_require_names_the_rows_that_fail(market, tmp_path, monkeypatch, capsys, arguments, failing):
+    monkeypatch.chdir(tmp_path)
+    status = commands(["score", *f"{FILES} --format json {arguments}".split()], standalone_mode=False)
+    printed = capsys.readouterr()
+    named = [line for line in printed.err.splitlines() if line.startswith("--require")]
+    assert (status, len(named)) == (3 if failing else 0, len(failing))
+    assert all(words in line for words, line in zip(failing, named, strict=True))
+    assert json.loads(printed.out)
+
+
+def test_evaluate_gives_what_the_command_gives(market, tmp_path):
+    result = streameval.evaluate(*market, false_alarms=0.01)
+    assert result.scores.equals(streameval.score(*market))
+    assert result.alarms["model"].to_list() == ["breaks"] * 2
+    assert result.pairs.height == result.scores["pairs"].sum()
+    for by in ("model", "hour"):
+        printed = score(f"{FILES} --false-alarms 0.01 --by {by} --format json", tmp_path).stdout
+        assert json.loads(printed) == [pytest.approx(row) for row in result.by(by).to_dicts()]
+    assert result.by("model")["degraded"].to_list() == [1, 1, 0, 0]
+    result.html(tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").startswith("<!doctype html>")
+
+
+def test_python_scores_a_period_of_a_history(market, tmp_path):
+    imported = [sys.executable, "-m", "streameval", "import", *FILES.split(), "--state", "state"]
+    prices, forecasts = (frame.with_columns(pl.col(pl.Int64) - 10**8) for frame in market)
+    prices.write_csv(tmp_path / "prices.csv")
+    forecasts.write_csv(tmp_path / "forecasts.csv")
+    subprocess.run(imported, cwd=tmp_path, check=True, capture_output=True)
+    start = datetime.fromtimestamp(START - 10**8 + 60_000, UTC)
+    stored = streameval.evaluate(state=tmp_path / "state", start=start).scores
+    assert set(stored["pairs"]) == {300}
+    assert_same_scores(stored.to_dicts(), streameval.score(prices, forecasts, start=start).to_dicts())
+    with pytest.raises(ValueError, match="either"):
+        streameval.score(prices, state=tmp_path / "state")
+
+
+def test_a_period_of_a_history_reads_the_week_before_for_its_benchmark(tmp_path):
+    time = 1_704_067_200 + 3600 * np.arange(24 * 12)
+    weekly = np.resize(np.random.default_rng(0).normal(size=168), len(time))
+    pl.DataFrame({"time": time, "actual": weekly, "guess": 0.0}).write_csv(tmp_path / "in.csv")
+    imported = [sys.executable, "-m", "streameval", "import", "in.csv", "--lead", "1h", "--state", "state"]
+    subprocess.run(imported, cwd=tmp_path, check=True, capture_output=True)
+    stored = streameval.score(state=tmp_path / "state", start="2024-01-10", end="2024-01-12")
+    assert stored.select("benchmark", "compared_pairs").unique().rows() == [("7d", 48)]
+
+
 def test_no_pair_exits_1_with_the_likely_cause(market, tmp_path):
     done = score(f"{FILES} --target-shift 30d", tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
@@ -145,6 +226,12 @@ def test_python_warns_of_what_would_mislead(market):
         (f"{FILES} --windows soon", "--windows"),
         (f"{FILES} --colour", "--colour"),
         (f"{FILES} --alarms prices.csv", "overwrite"),
+        (f"{FILES} --benchmark model:best", "there are breaks, good"),
+        (f"{FILES} --benchmark yesterday", "model:NAME"),
+        (f"{FILES} --by minute", "hour, weekday"),
+        (f"{FILES} --require good", "relative_mae"),
+        (f"{FILES} --require skill>1", "relative_skill"),
+        (f"{FILES} --figures colour", "rmse"),
         ("", "--prices"),
     ],
 )

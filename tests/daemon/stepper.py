@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 from streameval.daemon.scorer import Scorer
+from streameval.judge import rows
 from streameval.model.mqtt_message import Message
 from streameval.settings import from_keywords
 from streameval.store import journal, recorded, snapshots
@@ -73,7 +74,7 @@ class Stepper(contextlib.ExitStack):
 
     def rows(self):
         self.settle()
-        return self.scorer.desk.scores().to_dicts()
+        return rows.scores(self.scorer.desk).to_dicts()
 
     @property
     def refused(self):

@@ -18,7 +18,7 @@ from streameval.store.inbox import Retire, Retract
 from tests import feeding, reference
 from tests.compare import assert_same_scores
 from tests.daemon.stepper import Stepper
-from tests.promise import START, scoring, seeded, split, wandering_feed
+from tests.promise import START, scoring, seasonal_feed, seasonal_scoring, seeded, split, wandering_feed
 
 # A seed cannot be made simpler, and trying takes minutes.
 unshrunk = settings(seeded, phases=[Phase.generate])
@@ -60,9 +60,9 @@ def assert_exact(daemon, kept):
     assert_same_scores(got, expected)
 
 
-def run(chosen, other, seed):
+def run(chosen, other, seed, feed=wandering_feed):
     chance = random.Random(seed)
-    records, kept = with_stragglers(chance, wandering_feed(chance, 100)), []
+    records, kept = with_stragglers(chance, feed(chance, 100)), []
     with (
         pytest.MonkeyPatch.context() as patch,
         tempfile.TemporaryDirectory() as path,
@@ -113,6 +113,12 @@ def test_with_snapshots_restarts_retractions_and_changes_of_settings(chosen, oth
 @given(scoring, scoring, st.integers(0, 2**32))
 def test_the_same_at_length(chosen, other, seed):
     run(chosen, other, seed + 1)
+
+
+@settings(unshrunk, max_examples=8)
+@given(seasonal_scoring, seasonal_scoring, st.integers(0, 2**32))
+def test_the_same_over_weeks_with_the_automatic_benchmark(chosen, other, seed):
+    run(chosen, other, seed, seasonal_feed)
 
 
 LIMITS = st.sampled_from(

@@ -11,7 +11,7 @@ import pytest
 from streameval.daemon import worker as worker_module
 from streameval.daemon.worker import Worker
 from streameval.engine.core import Engine
-from streameval.engine.desk import Desk
+from streameval.judge import rows
 from streameval.model.durations import MINUTE, SECOND
 from streameval.model.mqtt_message import Message
 from streameval.settings import from_keywords
@@ -60,7 +60,7 @@ class Rig:
 
     def scores(self):
         self.until(lambda: self.worker.view.backlog(self.received) + self.worker.view.stale == 0)
-        return self.worker.submit(Desk.scores).result().to_dicts()
+        return self.worker.submit(rows.scores).result().to_dicts()
 
 
 @pytest.fixture

@@ -47,16 +47,23 @@ def figures_in(prometheus):
     return list(rows.values())
 
 
-def test_prometheus_answers_with_the_expected_figures(tmp_path):
-    expected = json.loads(shared_data("expected/aemo.json").read_text())
+@pytest.mark.parametrize(("name", "benchmark"), [("aemo", "no-change"), ("aemo-auto", "auto")])
+def test_prometheus_answers_with_the_expected_figures(tmp_path, name, benchmark):
+    expected = json.loads(shared_data(f"expected/{name}.json").read_text())
+    flags = ("--windows", f"20,1h,1d,{LONGER_THAN_THE_DATA}", "--benchmark", benchmark)
     with (
         Mosquitto(tmp_path) as broker,
-        Daemon(tmp_path, "--broker", broker.url, "--windows", f"20,1h,1d,{LONGER_THAN_THE_DATA}") as daemon,
+        Daemon(tmp_path, "--broker", broker.url, *flags) as daemon,
         Prometheus(tmp_path, [daemon.url]) as prometheus,
     ):
         records = replay(broker)
         prometheus.answer(
             f"sum(streameval_records_total) == {records} and on () streameval_unprocessed_messages == 0"
         )
-        assert_same_scores(figures_in(prometheus), expected)
+        figures = [{key: value for key, value in row.items() if key != "benchmark"} for row in expected]
+        assert_same_scores(figures_in(prometheus), figures)
+        live = [
+            row | {"window": row["window"].replace(LONGER_THAN_THE_DATA, "all")} for row in daemon.scores()
+        ]
+        assert_same_scores(live, expected)
         subprocess.run([program("promtool"), "check", "metrics"], input=daemon.get("/metrics"), check=True)

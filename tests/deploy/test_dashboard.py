@@ -1,5 +1,6 @@
 """Grafana itself is not run: its part, filling in variables and sending each query, is played here."""
 
+import contextlib
 import json
 import re
 import runpy
@@ -7,8 +8,12 @@ import sys
 import time
 
 import jsonschema
+import polars as pl
 import pytest
 
+import streameval
+from streameval.model.figures import FIGURES
+from tests.judge.desks import as_messages, desk
 from tests.needs import free_port, shared_data
 from tests.prometheus import DEPLOY, RULE_FILES, Prometheus, read_yaml
 from tests.servers import Daemon, Mosquitto, Process
@@ -33,6 +38,10 @@ def fill(text, choices):
 
 
 def options(prometheus, name, choices):
+    if query := re.fullmatch(r"query_result\((.+)\)", VARIABLES[name]["query"]):
+        found = prometheus.query(fill(query[1], choices))
+        texts = [",".join(f'{label}="{value}"' for label, value in labels.items()) for labels, _ in found]
+        return [re.search(VARIABLES[name]["regex"].strip("/"), text)[1] for text in texts]
     selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", VARIABLES[name]["query"]).groups()
     return prometheus.api(f"label/{label}/values", {"match[]": fill(selector, choices)})
 
@@ -111,6 +120,49 @@ def test_every_query_has_data_on_the_demo(prometheus, title):
     choices = on_opening(prometheus) | {"symbol": ["SIM-STOCK"]}
     for target in PANELS[title]["targets"]:
         prometheus.until(lambda target=target: ask(prometheus, target, choices), target["expr"])
+
+
+@pytest.mark.slow
+def test_it_opens_on_the_rollups_of_the_leading_horizon_and_they_add_up_over_shards(tmp_path):
+    prices, forecasts = desk(7, sharp=0.5, blunt=2)
+    # Shards differ in size, and symbols in length and in error.
+    forecasts = forecasts.filter(pl.col("target") % 420 >= 60 * pl.col("symbol").str.tail(1).cast(int))
+    (tmp_path / "desk.toml").write_text('[markets.products]\nsymbols = ["S1", "S4", "S6"]\nexpiring = true\n')
+    markets = {"products": {"symbols": ["S1", "S4", "S6"], "expiring": True}}
+    whole = (
+        streameval.evaluate(prices, forecasts, windows="1d", markets=markets).by("model").filter("leading")
+    )
+    with contextlib.ExitStack() as stack:
+        shards = []
+        for number, own in enumerate([pl.col("symbol") < "S2", pl.col("symbol") >= "S2"]):
+            (folder := tmp_path / str(number)).mkdir()
+            broker = stack.enter_context(Mosquitto(folder))
+            shards.append(
+                stack.enter_context(
+                    Daemon(folder, "--broker", broker.url, "--config", tmp_path / "desk.toml")
+                )
+            )
+            broker.publish(as_messages(prices.filter(own), forecasts.filter(own)))
+        prometheus = stack.enter_context(Prometheus(tmp_path, [shard.url for shard in shards]))
+        records = prices.height + forecasts.height
+        prometheus.answer(
+            f"sum(streameval_records_total) == {records} and sum(streameval_unprocessed_messages) == 0"
+        )
+        choices = on_opening(prometheus) | {"window": ["1d"]}
+        assert choices["horizon"] == ["1m"]
+        for target in next(iter(PANELS.values()))["targets"]:
+            key = target["refId"]
+            scale = 100 if key in FIGURES and FIGURES[key].unit == "share" else 1
+            found = {
+                (labels["market"], labels["model"]): value / scale
+                for labels, value in prometheus.query(fill(target["expr"], choices))
+            }
+            exact = {
+                (market, model): value
+                for market, model, value in whole.select("market", "model", key).drop_nulls().rows()
+            }
+            assert len(found) == 4
+            assert {row: found[row] for row in exact} == pytest.approx(exact), key
 
 
 @pytest.mark.slow

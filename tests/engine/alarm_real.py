@@ -26,6 +26,8 @@ def scored_engine(folder, case):
     files = {"file": None, "prices": folder / "aemo-prices.csv", "forecasts": folder / "aemo-forecasts.csv"}
     if market == "german":
         files = {"file": folder / "epf-germany.csv", "prices": None, "forecasts": None}
+    # The pairs then carry the benchmark that the alarm goes by.
+    settings = {"benchmark": "no-change"} | settings
     return evaluate(from_keywords("score", **settings), files, keep_desk=True).desk
 
 
@@ -39,7 +41,8 @@ def watched_series(engine):
 def degraded_pairs(pairs, doubled_from=None):
     """For each pair, whether the alarm was on after it."""
     target, issued, value, actual, benchmark = (
-        pairs[name].to_numpy(writable=True) for name in ("target", "issued", "value", "actual", "benchmark")
+        pairs[name].to_numpy(writable=True)
+        for name in ("target", "issued", "forecast", "actual", "benchmark")
     )
     if doubled_from is not None:
         value[doubled_from:] += (value - actual)[doubled_from:]

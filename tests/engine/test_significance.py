@@ -1,9 +1,11 @@
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.stats import t as student
 from statsmodels.api import OLS
+from statsmodels.stats.stattools import durbin_watson
 from statsmodels.tsa.stattools import diebold_mariano_test
 
 from streameval.engine.figures.significance import significance
@@ -29,14 +31,20 @@ def equally_good(seed, series, pairs, horizon):
     return replace(market, value=market.actual + own, base=market.actual + benchmarks)
 
 
-@pytest.mark.parametrize(
-    ("pairs", "horizon", "width"), [(6, 1, 3), (20, 1, 5), (400, 1, 20), (400, 10, 30), (5000, 10, 71)]
-)
+def documented_bandwidth(horizon, *errors):
+    correlations = [max(1 - durbin_watson(each - each.mean()) / 2, 0) for each in errors]
+    lingering = np.mean([(1 + each) / (1 - each) for each in correlations])
+    pairs = len(errors[0])
+    return max(math.ceil(math.sqrt(pairs)), min(round(max(4 * horizon, 3 * lingering)), pairs // 2))
+
+
+@pytest.mark.parametrize(("pairs", "horizon"), [(6, 1), (20, 1), (400, 1), (400, 10), (5000, 10)])
 @pytest.mark.parametrize("seed", range(5))
-def test_it_agrees_with_statsmodels(pairs, horizon, width, seed):
+def test_it_agrees_with_statsmodels(pairs, horizon, seed):
     columns = equally_good(seed, 1, pairs, horizon).pairs()[1:]
     value, actual, benchmark = columns[2:]
     low, high, p_value = of_window(*columns)
+    width = documented_bandwidth(horizon, value - actual, benchmark - actual)
     share, freedom = width / pairs, 1.5 * pairs / width
     centring = np.sqrt(1 - share + share**2 / 3)
 
@@ -75,6 +83,14 @@ def test_windows_of_any_scale_do_not_disturb_each_other():
     apart = np.array([of_window(*window) for window in windows])
     assert np.isfinite(apart[[0, 1, 4]]).all()
     np.testing.assert_allclose(np.transpose([together[key] for key in SIGNIFICANCE]), apart, rtol=1e-9)
+
+
+@pytest.mark.parametrize("yardstick", [1e-310, 1e308])
+def test_a_window_that_overflows_spoils_no_other(yardstick):
+    target, issued, value, actual, base = healthy = simulate(16, 1, 100).pairs()[1:]
+    wild = (target, issued, value, actual * 0, yardstick * (base / base.max()))
+    together = significance(np.array([0, 100]), *map(np.concatenate, zip(wild, healthy, strict=True)))
+    assert [together[key][1] for key in SIGNIFICANCE] == pytest.approx(of_window(*healthy))
 
 
 def test_pairs_with_no_benchmark_are_left_out():

@@ -72,6 +72,6 @@ def test_an_empty_desk_restarts():
     desk.prune(NOW)
     desk = feeding.restarted(desk)
     assert not desk.change(*feeding.markets(benchmark="1d", horizons="1m"))
-    assert desk.scores().is_empty()
+    assert desk.results().scores.is_empty()
     assert desk.pairs("X", "latest", "20").is_empty()
     assert desk.episodes().is_empty()

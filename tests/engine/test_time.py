@@ -116,7 +116,9 @@ def test_an_average_is_right_price_by_price():
     for number in range(40):
         time = NOW + number * 5 * MINUTE
         feed(engine, [("X", time, float(number))], [("X", "m", time, time + 5 * MINUTE, 0.0)])
-    assert engine.pairs("X", "5m", "20")["actual"].to_list() == [number - 2.5 for number in range(20, 40)]
+    assert engine.pairs(engine.results().scores.filter(horizon="5m", window="20"))["actual"].to_list() == [
+        number - 2.5 for number in range(20, 40)
+    ]
 
 
 def test_a_long_lead_keeps_its_base_when_prices_are_pruned():

@@ -10,6 +10,7 @@ import pytest
 import streameval
 from streameval.commands.reshard import reshard
 from streameval.engine.core import Engine
+from streameval.model.figures import SIGNIFICANCE
 from streameval.model.mqtt_message import Message
 from streameval.store.folder import FORMAT
 from tests import feeding
@@ -21,15 +22,21 @@ from tests.store import format_1
 OLD = Path(__file__).with_name("format-1")
 
 
-def old_daemon(name, tmp_path, mosquitto):
+def old_daemon(name, tmp_path, mosquitto, benchmark="no-change"):
     shutil.unpack_archive(OLD / f"{name}.tar.gz", tmp_path / "state", filter="data")
-    flags = ("--benchmark", "no-change", *format_1.FLAGS, *format_1.FOLDERS[name][2])
+    flags = ("--benchmark", benchmark, *format_1.FLAGS, *format_1.FOLDERS[name][2])
     return Daemon(tmp_path, "--broker", mosquitto.url, *flags)
+
+
+def released_scores(name):
+    """Without the test against luck, which has since become more careful."""
+    rows = json.loads((OLD / f"{name}.json").read_text())["scores"]
+    return [{key: row[key] for key in row if key not in SIGNIFICANCE} for row in rows]
 
 
 def assert_as_released(daemon, name):
     expected, scrape = json.loads((OLD / f"{name}.json").read_text()), daemon.settled()
-    assert_same_scores(daemon.scores(), expected["scores"])
+    assert_same_scores(daemon.scores(), released_scores(name))
     for sample in Scrape("\n".join(expected["metrics"])).samples:
         assert scrape.value(sample.name, **sample.labels) == pytest.approx(sample.value), sample
     assert scrape.value("damaged_files") == 0
@@ -40,6 +47,12 @@ def test_a_folder_of_format_1_gives_its_figures(name, tmp_path, mosquitto):
     with old_daemon(name, tmp_path, mosquitto) as daemon:
         assert_as_released(daemon, name)
         assert json.loads((daemon.state / "streameval.json").read_text())["format"] == FORMAT
+
+
+def test_its_figures_and_alarms_hold_under_the_automatic_benchmark(tmp_path, mosquitto):
+    with old_daemon("single", tmp_path, mosquitto, "auto") as daemon:
+        assert_as_released(daemon, "single")
+        assert daemon.scrape().value("degraded")
 
 
 @pytest.mark.slow
@@ -106,7 +119,5 @@ def test_shards_of_format_1_can_be_moved(tmp_path):
         for topic, body in format_1.messages(["AAA", "BBB"], "", format_1.STOPS[-1], format_1.MINUTES):
             payload = body if isinstance(body, bytes) else json.dumps(body).encode()
             worker.writer.append(Message(topic, payload, worker.scorer.clock.latest(), False))
-        expected = [
-            row for path in old for row in json.loads((OLD / f"{path.name}.json").read_text())["scores"]
-        ]
+        expected = [row for path in old for row in released_scores(path.name)]
         assert_same_scores(worker.rows(), expected)

@@ -8,7 +8,7 @@ import polars as pl
 from streameval.engine.alarm.detector import Alarm
 from streameval.engine.columns.register import Tables
 from streameval.engine.names import Names
-from streameval.engine.pairing.pairs import Pairs
+from streameval.engine.pairing.benchmarks import Benchmarks
 from streameval.engine.results import SERIES_KEY
 from streameval.engine.rules import Rules
 from streameval.model.arrays import NEVER, Ints, Rows, known_issue, run_ends
@@ -19,20 +19,20 @@ _PREFIX = "alarm."
 class Watch:
     watched_to: Ints  # the last target of each series that the alarm has seen
 
-    def __init__(self, names: Names, rules: Rules, pairs: Pairs, *, on: bool) -> None:
-        self._names, self._pairs, self._on = names, pairs, on
+    def __init__(self, names: Names, rules: Rules, benchmarks: Benchmarks, *, on: bool) -> None:
+        self._names, self._benchmarks, self._on = names, benchmarks, on
         self.alarm = Alarm(rules.false_alarms)
         names.series.declare(self, watched_to=NEVER)
 
     def see(self, pairs: Rows) -> None:
         if not self._on:
             return
-        benchmark = self._pairs.benchmark_column
-        new = pairs.at((pairs["target"] > self.watched_to[pairs["owner"]]) & ~np.isnan(pairs[benchmark]))
+        pairs = self._benchmarks.for_alarm(pairs, self.watched_to)
+        new = pairs.at((pairs["target"] > self.watched_to[pairs["owner"]]) & ~np.isnan(pairs["benchmark"]))
         if new.size:
             issued = known_issue(new["issued"], new["target"])
             self.alarm.update(
-                new["owner"], new["target"], issued, new["value"], new["actual"], new[benchmark]
+                new["owner"], new["target"], issued, new["value"], new["actual"], new["benchmark"]
             )
             last = run_ends(new["owner"])
             self.watched_to[new["owner"][last]] = new["target"][last]

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streameval.model.arrays import Array, Ints, Mask, Rows, offsets, pieces, runs, spans
+from streameval.model.arrays import Array, Floats, Ints, Mask, Rows, offsets, pieces, runs, spans
 
 # With this many searches for each owner, NumPy's own search beats the stepwise one despite a call for each.
 _MANY_SEARCHES = 100
@@ -69,9 +69,18 @@ class Timelines:
         return np.where(self.length > 0, self.columns[self.by].take(self.start, mode="clip"), none)
 
     def has(self, owners: Ints, times: Ints) -> Mask:
+        return self._position_of(owners, times) >= 0
+
+    def value_at(self, name: str, owners: Ints, times: Ints) -> Floats:
+        """That column of each owner's row at exactly its time, or NaN."""
+        position = self._position_of(owners, times)
+        return np.where(position >= 0, self.columns[name][position], np.nan)
+
+    def _position_of(self, owners: Ints, times: Ints) -> Ints:
         position = self.find(owners, times + 1) - 1
-        found: Mask = (position >= self.start[owners]) & (self.columns[self.by][position] == times)
-        return found
+        return np.where(
+            (position >= self.start[owners]) & (self.columns[self.by][position] == times), position, -1
+        )
 
     def read(self, owners: Ints, first: Ints, end: Ints) -> Rows:
         """The rows from `first` up to `end` of each owner, with an `owner` column."""

@@ -1,15 +1,16 @@
 """Better than the benchmark, or luck? An interval for relative MAE, and a Diebold-Mariano test.
 
-Both rest on the Newey-West (Bartlett) variance of a mean, with a bandwidth of √n pairs or three times the
-overlap of the horizons, whichever is more. So wide a bandwidth makes the variance itself uncertain, which
-Student's t allows for: with the normal distribution, 20 pairs would be called significant far too often.
+Both rest on the Newey-West (Bartlett) variance of a mean, with a bandwidth of √n pairs, or more where pairs
+depend on each other. So wide a bandwidth makes the variance itself uncertain, which Student's t allows for:
+with the normal distribution, 20 pairs would be called significant far too often.
 """
 
 import math
 
 import numpy as np
 
-from streameval.model.arrays import Floats, Ints, offsets, spans
+from streameval.engine.figures.dependence import bandwidth
+from streameval.model.arrays import Floats, Ints, Rows, offsets, spans
 from streameval.model.figures import SIGNIFICANCE
 
 _NORMAL_975 = 1.959963984540054
@@ -19,29 +20,29 @@ _ROUNDING = 1e-12
 def significance(
     starts: Ints, target: Ints, issued: Ints, value: Floats, actual: Floats, benchmark: Floats
 ) -> dict[str, Floats]:
-    """`SIGNIFICANCE` for windows laid end to end from `starts`; NaN where a window spans under two bandwidths.
+    """`SIGNIFICANCE` for windows laid end to end from `starts`; NaN where they hold too few observations.
 
     Pairs whose benchmark is NaN are left out. The p-value is two-sided, for equal mean absolute errors.
     """
     figures = {key: np.full(len(starts), np.nan) for key in SIGNIFICANCE}
     bounds = np.append(starts, len(target))
-    error, yardstick, lead = np.abs(value - actual), np.abs(benchmark - actual), target - issued
+    pairs = Rows(target=target, issued=issued, error=value - actual, benchmark_error=benchmark - actual)
     if (missing := np.isnan(benchmark)).any():
         kept = np.flatnonzero(~missing)
-        bounds = np.searchsorted(kept, bounds)
-        error, yardstick, lead, target = error[kept], yardstick[kept], lead[kept], target[kept]
+        bounds, pairs = np.searchsorted(kept, bounds), pairs.at(kept)
     filled = np.flatnonzero(np.diff(bounds))
     if not len(filled):
         return figures
     starts, sizes = bounds[filled], np.diff(bounds)[filled]
-    width = _bandwidth(starts, sizes, target, lead)
-    freedom = 1.5 * sizes / width
+    error, yardstick = np.abs(pairs["error"]), np.abs(pairs["benchmark_error"])
 
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         mae, benchmark_mae = (np.add.reduceat(errors, starts) / sizes for errors in (error, yardstick))
         ratio = mae / benchmark_mae
+        width, enough = bandwidth(pairs, starts, sizes, ratio)
+        freedom = 1.5 * sizes / width
         # The delta method, on the logarithm so that the interval stays above zero.
-        residual = error - np.repeat(np.where(benchmark_mae > 0, ratio, 0), sizes) * yardstick
+        residual = error - np.repeat(np.where(np.isfinite(ratio), ratio, 0), sizes) * yardstick
         spread = _standard_error(residual, starts, sizes, width) / np.where(mae > 0, mae, 1)
         factor = np.exp(_student_975(freedom) * spread)
 
@@ -51,21 +52,8 @@ def significance(
         p_value[noise <= _ROUNDING * (mae + benchmark_mae)] = np.nan
 
         for key, column in zip(SIGNIFICANCE, (ratio / factor, ratio * factor, p_value), strict=True):
-            figures[key][filled] = np.where((sizes >= 2 * width) & np.isfinite(column), column, np.nan)
+            figures[key][filled] = np.where(enough & np.isfinite(column), column, np.nan)
     return figures
-
-
-def news(gap: Ints, lead: Ints) -> Floats:
-    """The share of each pair's lead that the pair `gap` before it did not cover. Overlap is 1 over its mean."""
-    return np.minimum(gap / np.maximum(lead, 1), 1)
-
-
-def _bandwidth(starts: Ints, sizes: Ints, target: Ints, lead: Ints) -> Ints:
-    fresh = news(np.diff(target, prepend=0), lead)
-    fresh[starts] = 0
-    overlap = np.maximum(sizes - 1, 1) / np.maximum(np.add.reduceat(fresh, starts), _ROUNDING)
-    width: Floats = np.maximum(np.ceil(np.sqrt(sizes)), np.rint(3 * overlap))
-    return np.minimum(width, sizes).astype(np.int64)
 
 
 def _standard_error(centred: Floats, starts: Ints, sizes: Ints, width: Ints) -> Floats:
@@ -73,7 +61,10 @@ def _standard_error(centred: Floats, starts: Ints, sizes: Ints, width: Ints) -> 
     # At one scale, and each summing to zero, windows can share a cumulative sum and not disturb each other.
     scale = np.add.reduceat(np.abs(centred), starts) / sizes
     totals = np.zeros(len(centred) + 1)
-    np.cumsum(centred / np.repeat(np.where(scale > 0, scale, 1), sizes), out=totals[1:])
+    scaled = centred / np.repeat(scale, sizes)
+    if not (sound := np.isfinite(scale) & (scale > 0)).all():
+        scaled[np.repeat(~sound, sizes)] = 0
+    np.cumsum(scaled, out=totals[1:])
     behind = np.arange(1, len(totals)) - np.repeat(width, sizes)
     moving = totals[1:] - totals[np.maximum(behind, np.repeat(starts, sizes), out=behind)]
     squares = np.add.reduceat(moving * moving, starts)

@@ -10,8 +10,8 @@ from streameval.engine.pairing.picks import FORECAST_COLUMNS, Picks
 from streameval.engine.pairing.prices import Prices
 from streameval.engine.rules import Rules
 from streameval.model.arrays import Ints, Mask, Rows, pieces, totals
-from streameval.model.calendar import add_days, midnight
-from streameval.model.durations import DAY
+from streameval.model.calendar import midnight
+from streameval.model.durations import SECOND
 from streameval.model.windows import Window
 
 
@@ -26,8 +26,12 @@ class Pairs:
     def __init__(self, names: Names, rules: Rules, prices: Prices, picks: Picks) -> None:
         self._names, self._rules, self._prices, self._picks = names, rules, prices, picks
         names.series.declare(self, revision=0)
-        self.benchmark_column = "benchmark" if rules.benchmark else "base"
-        joined = dict.fromkeys(("actual", "base", self.benchmark_column), np.float64)
+        joined: dict[str, type] = {
+            "actual": np.float64,
+            "base": np.float64,
+            "base_age": np.float32,
+        }  # in seconds, at issue
+        joined |= {"benchmark": np.float64} if rules.lag else {}
         self.stored = names.series.declare_timelines("pairs", FORECAST_COLUMNS | joined)
 
     def window_start(self, window: Window, series: Ints) -> Ints:
@@ -99,11 +103,7 @@ class Pairs:
         pairs["actual"] = prices.actual_at(symbols, pairs["target"], position)
         base = prices.last_position(symbols, pairs["issued"])
         pairs["base"], pairs["unmoved"] = prices.price_at(base), base == position
-        if self._rules.benchmark:
-            before = self._before(pairs["target"], self._rules.benchmark)
-            pairs["benchmark"] = prices.actual_at(symbols, before, prices.actual_position(symbols, before))
+        pairs["base_age"] = (pairs["issued"] - prices.stored["time"][base]) / SECOND
+        if lag := self._rules.lag:
+            pairs["benchmark"] = prices.actual_of(symbols, self._rules.before(pairs["target"], lag))
         return pairs
-
-    def _before(self, targets: Ints, duration: int) -> Ints:
-        zone = self._rules.benchmark_zone
-        return add_days(targets, -duration // DAY, zone) if zone else targets - duration

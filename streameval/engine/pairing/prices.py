@@ -111,6 +111,9 @@ class Prices:
         known = targets + rules.delay - (rules.average or 0) >= self.known_from[symbols]
         return np.where(near & known, position, -1)
 
+    def actual_of(self, symbols: Ints, targets: Ints) -> Floats:
+        return self.actual_at(symbols, targets, self.actual_position(symbols, targets))
+
     def actual_at(self, symbols: Ints, targets: Ints, position: Ints) -> Floats:
         """The actuals, given their `actual_position`; NaN where there is none."""
         if not self._rules.average:

@@ -4,15 +4,20 @@ Every pick that a record from `floor` on can touch is stored, so such a record i
 older one needs a rebuild from the history, unless the prices around it are gone from there too.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from streameval.engine.names import Names
+from streameval.engine.pairing.benchmarks import Benchmarks
+from streameval.engine.pairing.marks import Marks
 from streameval.engine.pairing.pairs import Pairs
 from streameval.engine.pairing.picks import Picks
 from streameval.engine.pairing.prices import Prices
 from streameval.engine.pairing.tally import Tally
 from streameval.engine.rules import Rules
 from streameval.model.arrays import FOREVER, NEVER, Ints, Mask, known_issue, pieces, spans, totals
+from streameval.model.benchmarks import SEASONAL_REACH
 from streameval.model.durations import MINUTE
 
 
@@ -26,10 +31,19 @@ class Retention:
     stream_idle: Ints
 
     def __init__(
-        self, names: Names, rules: Rules, prices: Prices, picks: Picks, pairs: Pairs, tally: Tally
+        self,
+        names: Names,
+        rules: Rules,
+        prices: Prices,
+        picks: Picks,
+        pairs: Pairs,
+        tally: Tally,
+        marks: Marks,
+        benchmarks: Benchmarks,
     ) -> None:
         self._names, self._rules = names, rules
         self._prices, self._picks, self._pairs, self._tally = prices, picks, pairs, tally
+        self._marks, self._benchmarks = marks, benchmarks
         names.symbols.declare(self, floor=NEVER, earliest_recent=FOREVER, gone_from=FOREVER, gone_to=NEVER)
         names.symbols.declare(self, symbol_idle=0)
         names.streams.declare(self, stream_idle=0)
@@ -77,19 +91,32 @@ class Retention:
             closed - window.size if window.kind == "count" else self._pairs.window_start(window, series)
             for window in rules.parsed_windows
         ]
-        first = np.minimum.reduce([closed, *needed]) - 2
+        first = self._with_rivals(series, np.minimum.reduce([closed, *needed]) - 2)
         cut = first > pairs.start[series]
         self.kept_from[series[cut]] = pairs["target"][first[cut]]
         pairs.drop_before(series[cut], first[cut])
 
         symbols = np.flatnonzero(chosen)
         self._tally.prune(symbols, np.minimum(first_open, prices.clock - rules.longest_duration)[symbols])
+        oldest = first_open.copy()
+        np.minimum.at(oldest, symbol_of, pairs.first_times(FOREVER))
+        self._marks.advance(symbols, oldest[symbols] - SEASONAL_REACH, first_open[symbols])
         known_from = np.where(
             chosen, np.maximum(prices.known_from, first_open - rules.lookback), prices.known_from
         )
         prices.prune(known_from, self._bases_before(known_from))
-        for timelines in (prices.stored, prices.held, self._tally.waiting, picks, pairs):
+        for timelines in (prices.stored, prices.held, self._tally.waiting, self._marks.stored, picks, pairs):
             timelines.tidy()
+
+    def _with_rivals(self, series: Ints, first: Ints) -> Ints:
+        """A benchmark model keeps its pairs as far back as any model that is measured against it."""
+        pairs, rivals = self._pairs.stored, self._benchmarks.rivals()[series]
+        served = (rivals >= 0) & (pairs.length[series] > 0)
+        if not served.any():
+            return first
+        since = np.full(len(pairs.length), FOREVER)
+        np.minimum.at(since, rivals[served], pairs["target"][np.maximum(first, pairs.start[series])[served]])
+        return np.minimum(first, pairs.find(series, since[series]))
 
     def _bases_before(self, times: Ints) -> Ints:
         """The positions of the prices that are the base of a pick issued before its symbol's time."""
@@ -113,6 +140,7 @@ class Retention:
                 issued = known_issue(timelines["issued"][positions], timelines["target"][positions])
                 symbols = np.repeat(self._names.symbol_of_series[piece], timelines.length[piece])
                 np.minimum.at(earliest, symbols, issued - self._rules.lookback)
+        earliest[self._marks.wanted] -= SEASONAL_REACH
         return earliest
 
     def short_of_past(self) -> Ints:
@@ -132,7 +160,29 @@ class Retention:
         np.minimum.at(wanted, symbols, np.minimum(settled[symbols] - span, self.kept_from[short] - MINUTE))
         # Where the clock has gone back, targets that were settled are pending again.
         wanted = np.where(self._tally.counted_to > settled, np.minimum(wanted, settled), wanted)
+        np.minimum(wanted, self.short_of_marks(), out=wanted)
         return wanted.clip(NEVER)
+
+    def short_of_marks(self, changed_from: Ints | None = None) -> Ints:
+        """The same for the actuals of a week before the windows, as after a symbol's first long lead.
+
+        Given `changed_from`, it looks only at the series whose new pairs may lack them.
+        """
+        marks, pairs, symbol_of = self._marks, self._pairs.stored, self._names.symbol_of_series
+        oldest = np.full(len(self._names.symbols), FOREVER)
+        if not marks.wanted.any():
+            return oldest
+        covered_from = np.where(marks.wanted, marks.marked_from + SEASONAL_REACH, NEVER)
+        since = pairs.first_times(FOREVER) if changed_from is None else changed_from
+        series = np.flatnonzero((since < covered_from[symbol_of]) & (pairs.length > 0))
+        if len(series):
+            starts = [self._pairs.window_start(window, series) for window in self._rules.parsed_windows]
+            before = np.maximum(np.minimum.reduce(starts) - 1, pairs.start[series])
+            # No rebuild can help the pairs whose records are gone.
+            before = np.maximum(before, pairs.find(series, self.gone_to[symbol_of[series]]))
+            found = before < pairs.end(series)
+            np.minimum.at(oldest, symbol_of[series[found]], pairs["target"][before[found]])
+        return np.where(oldest < covered_from, oldest - SEASONAL_REACH, FOREVER)
 
     def silent(self, now: int) -> tuple[Mask, Mask]:
         """The symbols, and the streams, that have been silent too long and have nothing ahead."""
@@ -148,7 +198,11 @@ class Retention:
         if not self._rules.expiring:
             return np.zeros(len(names.symbols), np.bool_)
         series = np.arange(len(names.series))
-        starts = [self._pairs.window_start(window, series) for window in self._rules.parsed_windows]
+        # A late record can make a count window slide back, so it is given a few pairs of room.
+        windows = [
+            replace(each, size=each.size + 4 * (each.kind == "count")) for each in self._rules.parsed_windows
+        ]
+        starts = [self._pairs.window_start(window, series) for window in windows]
         in_windows = totals(
             names.symbol_of_series, len(names.symbols), pairs.end(series) - np.minimum.reduce(starts)
         )

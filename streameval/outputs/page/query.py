@@ -8,6 +8,8 @@ from streameval.engine.pairing.horizons import LATEST
 from streameval.engine.rules import Rules
 from streameval.model.figures import LEADING
 
+# The page's name for each market's own leading horizon, where they differ.
+EACH_LEADING = "leading"
 _FREE_TEXT = ("symbol", "model", "search")
 _NUMBERS = {"from": "milliseconds since 1970", "to": "milliseconds since 1970", "page": "a page number"}
 
@@ -31,7 +33,7 @@ def parse_query(parameters: Iterable[tuple[str, str]], rules: Rules) -> Query:
     """An empty value counts as absent, since an alert's template fills a missing label in that way."""
     columns = ("symbol", "model", "pairs", *LEADING)
     choices = {
-        "horizon": (LATEST, *rules.horizons),
+        "horizon": (LATEST, *rules.horizons, EACH_LEADING),
         "window": rules.windows,
         "sort": columns,
         "order": ("ascending", "descending"),

@@ -4,18 +4,24 @@ import base64
 import gzip
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 import polars as pl
 
 from streameval.engine.desk import Desk
-from streameval.engine.pairing.horizons import LATEST
 from streameval.engine.results import SERIES_KEY, Results
+from streameval.judge.leading import is_leading
 from streameval.outputs.account import Note
 from streameval.outputs.page.document import document
-from streameval.outputs.page.overview import opening_window, summary, table
-from streameval.outputs.page.query import Query
+from streameval.outputs.page.overview import (
+    at_horizon,
+    judged,
+    opening_horizon,
+    opening_window,
+    summary,
+    table,
+)
+from streameval.outputs.page.query import EACH_LEADING, Query
 from streameval.outputs.page.symbol import MOST_MODELS, pairs_csv, symbol_view
 
 TABLE_ROWS = 100_000
@@ -40,20 +46,23 @@ class _Parts:
         return len(text)
 
 
-def write_report(path: Path, desk: Desk, notes: Sequence[Note]) -> None:
-    results, parts = desk.results(), _Parts()
+def report(desk: Desk, notes: Sequence[Note]) -> str:
+    results, parts = judged(desk.results()), _Parts()
     _add_tables(parts, results)
     _add_symbols(parts, results, desk)
     overview = summary(results, desk.rules, notes) | {"omissions": parts.notes}
     parts.add(["summary"], msgspec.json.encode(overview))
-    path.write_bytes(document(parts.packed).html.encode())
+    return document(parts.packed).html
 
 
 def _add_tables(parts: _Parts, results: Results) -> None:
-    sizes = results.scores.group_by("horizon", "window", maintain_order=True).len()
-    limit = TABLE_ROWS // sizes.height if results.scores.height > TABLE_ROWS else None
-    for horizon, window, _ in sizes.iter_rows():
-        parts.add(["table", horizon, window], msgspec.json.encode(table(results, horizon, window, limit)))
+    tables = results.scores.select("horizon", "window").unique(maintain_order=True).rows()
+    if opening_horizon(results) == EACH_LEADING:
+        tables += [(EACH_LEADING, window) for window in results.scores["window"].unique(maintain_order=True)]
+    limit = TABLE_ROWS // len(tables) if results.scores.height > TABLE_ROWS else None
+    for horizon, window in tables:
+        rows = table(results, at_horizon(results, horizon), window, limit)
+        parts.add(["table", horizon, window], msgspec.json.encode(rows))
     if limit is not None:
         parts.notes.append(f"Each table is cut to {limit:,} rows, degraded first; --format csv has them all.")
 
@@ -88,8 +97,8 @@ def _wanted(results: Results, window: str) -> pl.DataFrame:
         results.scores.filter(pl.col("pairs") > 0)
         .join(results.alarms, on=SERIES_KEY, how="left", maintain_order="left")
         .group_by("symbol", "horizon", "window", maintain_order=True)
-        .agg(models=pl.len(), healthy=~pl.col("degraded").any())
-        .sort(pl.col("window") != window, "healthy", pl.col("horizon") != LATEST, maintain_order=True)
+        .agg(models=pl.len(), healthy=~pl.col("degraded").any(), leading=is_leading(results.scores).first())
+        .sort(pl.col("window") != window, "healthy", ~pl.col("leading"), maintain_order=True)
     )
 
 

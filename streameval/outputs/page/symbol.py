@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from streameval.engine.figures.significance import significance
 from streameval.engine.figures.turning import turning_points
 from streameval.engine.results import Results
 from streameval.engine.rules import Rules
-from streameval.model.arrays import NO_ISSUE, known_issue
+from streameval.model import benchmarks
+from streameval.model.figures import SIGNIFICANCE
 from streameval.outputs.page import curves
 from streameval.outputs.page.columns import columns, milliseconds
 from streameval.outputs.page.overview import PageData, table_rows
@@ -21,10 +21,10 @@ _WORST = 8
 def symbol_view(
     query: Query, pairs: pl.DataFrame, episodes: pl.DataFrame, results: Results, rules: Rules, points: int
 ) -> PageData | None:
-    """None where there is no pair. A curve gets about `points` points inside the query's zoom."""
+    """From judged results; None where there is no pair. A curve gets about `points` points inside the query's zoom."""
     in_window = (pl.col("symbol") == query.symbol) & (pl.col("window") == query.window)
     at_horizon = pl.col("horizon") == query.horizon
-    rows = table_rows(results, in_window, at_horizon)
+    rows = table_rows(results, in_window, at_horizon, also=("benchmark", "verdict_note", *SIGNIFICANCE))
     names = _drawn(rows, query.model)
     if pairs.is_empty() or not names:
         return None
@@ -37,6 +37,8 @@ def symbol_view(
     )
     by_model = pairs.filter(drawn).partition_by("model", as_dict=True)
     return {
+        "horizon": query.horizon,
+        "benchmarks": {name: benchmarks.in_words(name) for name in rows["benchmark"].drop_nulls()},
         "span": [int(times[0]) // 1000, int(times[-1]) // 1000],
         "step": curves.usual_step(times) / 1000,
         "gaps": (np.column_stack([times[gaps], times[gaps + 1]]) // 1000).tolist(),
@@ -44,11 +46,10 @@ def symbol_view(
         "models": [
             {
                 "name": name,
-                **_curve(own, "value", query, points),
+                **_curve(own, "forecast", query, points),
                 "turns": _turns(own, query, rules, points // 2),
                 "worst": _worst(own),
                 "episodes": columns(episodes.filter(model=name).select(milliseconds("start", "end"))),
-                **_significance(own),
             }
             for (name,), own in by_model.items()
         ],
@@ -65,7 +66,7 @@ def pairs_csv(query: Query, pairs: pl.DataFrame) -> bytes:
             "model",
             pl.lit(query.horizon).alias("horizon"),
             pl.col("issued", "target").cast(pl.Datetime("us", "UTC")),
-            pl.col("value").alias("forecast"),
+            "forecast",
             "actual",
             "base",
             "benchmark",
@@ -86,7 +87,7 @@ def _curve(pairs: pl.DataFrame, column: str, query: Query, points: int) -> PageD
 
 def _turns(pairs: pl.DataFrame, query: Query, rules: Rules, most: int) -> object:
     """Those inside the zoom, each with its partner on the other curve; None where there are too many."""
-    actual, value = pairs["actual"], pairs["value"]
+    actual, value = pairs["actual"], pairs["forecast"]
     found = turning_points(actual.to_numpy(), value.to_numpy(), rules.turn_span, rules.turn_reach)
     on_actual, index, partner = found["curve"] == "actual", found["index"], found["partner"]
     turns = pl.DataFrame(
@@ -105,13 +106,6 @@ def _turns(pairs: pl.DataFrame, query: Query, rules: Rules, most: int) -> object
 
 
 def _worst(pairs: pl.DataFrame) -> object:
-    size = (pl.col("value") - pl.col("actual")).abs()
+    size = (pl.col("forecast") - pl.col("actual")).abs()
     worst = pairs.top_k(_WORST, by=[size, "target"]).sort(size, "target", descending=True)
-    return columns(worst.select(milliseconds("target"), "value", "actual"))
-
-
-def _significance(pairs: pl.DataFrame) -> PageData:
-    issued = known_issue(pairs["issued"].fill_null(NO_ISSUE).to_numpy(), pairs["target"].to_numpy())
-    value, actual, benchmark = (pairs[name].to_numpy() for name in ("value", "actual", "benchmark"))
-    found = significance(np.zeros(1, np.int64), pairs["target"].to_numpy(), issued, value, actual, benchmark)
-    return {key: float(column[0]) for key, column in found.items()}
+    return columns(worst.select(milliseconds("target"), "forecast", "actual"))

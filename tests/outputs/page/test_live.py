@@ -107,7 +107,7 @@ def test_names_topics_and_payloads_stay_text(browser, demo):
     ]
     messages = [(topic, json.dumps(payload), 1) for topic, payload in sent]
     mqtt.multiple(messages, hostname="127.0.0.1", port=demo.broker_port)
-    with visit(browser, demo.url) as page:
+    with visit(browser, f"{demo.url}/?horizon=latest") as page:
         pick(page, TAG, MARKUP)
         expect(page.locator("#legend")).to_contain_text(MARKUP)
         expect(page.locator("#refusals")).to_contain_text("prices/<b>topic")

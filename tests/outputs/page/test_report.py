@@ -6,9 +6,11 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from playwright.sync_api import expect
 
+import streameval
 from streameval.commands.demo.market import Market
 from streameval.engine.desk import Desk
 from streameval.model.durations import DAY, MINUTE
@@ -18,6 +20,7 @@ from streameval.outputs.formats import display
 from streameval.outputs.page import report
 from tests import feeding
 from tests.browser import column, pick, plot, visit
+from tests.judge.desks import desk
 from tests.needs import shared_data
 
 pytestmark = pytest.mark.slow
@@ -28,7 +31,7 @@ MONDAY = 1_704_067_200_000_000  # 1 January 2024
 def written(tmp_path, engine):
     desk = Desk({}, Membership({}))
     desk.engines = {"default": engine}
-    report.write_report(tmp_path / "report.html", desk, [])
+    (tmp_path / "report.html").write_text(report.report(desk, []), encoding="utf-8")
     return (tmp_path / "report.html").as_uri()
 
 
@@ -67,7 +70,7 @@ def test_the_aemo_report_shows_the_expected_figures_offline(browser, tmp_path):
         *(f"{flag}={value}" for flag, value in flags.items()),
     ]
     subprocess.run(command, check=True, capture_output=True)
-    rows = json.loads(shared_data("expected/aemo.json").read_text())
+    rows = json.loads(shared_data("expected/aemo-auto.json").read_text())
     rows = [row for row in rows if (row["horizon"], row["window"]) == ("6h", "all")]
     assert len(rows) == 2
     with visit(browser, f"{path.as_uri()}?horizon=6h", offline=True) as page:
@@ -103,8 +106,9 @@ def test_degraded_series_come_first_and_their_alarm_is_shaded(browser, tmp_path)
         ]
 
         pick(page, "SIM-FX", "sharp")
-        (row,) = engine.scores().filter(symbol="SIM-FX", model="sharp", horizon="latest").to_dicts()
-        expect(page.locator("#verdict")).to_contain_text("Better than the benchmark")
+        (row,) = engine.results().scores.filter(symbol="SIM-FX", model="sharp", horizon="latest").to_dicts()
+        expect(page.locator("#verdict")).to_contain_text("better Its errors are")
+        expect(page.locator("#verdict")).to_contain_text("smaller than those of the price at issue")
         expect(page.locator("#verdict")).to_contain_text(
             f"{row['relative_mae_low']:.2f} to {row['relative_mae_high']:.2f}"
         )
@@ -154,6 +158,34 @@ def test_it_says_what_it_thinned_and_left_out(browser, tmp_path, monkeypatch):
         assert plot(page, "Math.max(...chart.data[0].y)") == 15_000
         pick(page, "B", "m")
         expect(page.locator("#title")).to_contain_text("left out")
+
+
+def test_it_has_the_verdicts_of_score_and_opens_on_each_markets_leading_horizon(browser, tmp_path):
+    prices, forecasts = desk(2, sharp=0.5, returns=0.1)
+    forecasts = forecasts.with_columns(
+        issued=pl.col("issued") - 240 * (pl.col("symbol") == "S1"),
+        value=pl.when(pl.col("model") == "returns").then(pl.col("value") / 1000).otherwise("value"),
+    )
+    result = streameval.evaluate(prices, forecasts, markets={"slow": {"symbols": ["S1"]}})
+    result.html(tmp_path / "report.html")
+    with visit(browser, (tmp_path / "report.html").as_uri()) as page:
+        expect(page.locator("#table .verdict")).to_have_text(["not prices", "better"] * 2)
+        for symbol, horizon in (("S0", "1m"), ("S1", "5m")):
+            for row in result.scores.filter(symbol=symbol, horizon=horizon).iter_rows(named=True):
+                pick(page, symbol, row["model"])
+                expect(page.locator("#title")).to_contain_text(f"horizon {horizon}")
+                expect(page.locator("#verdict")).to_contain_text(row["verdict_note"])
+                hidden = row["verdict"] == "not_prices"
+                expect(page.locator("#table .chosen .ds")).to_have_text("–" if hidden else f"{row['ds']:.1%}")
+
+
+def test_it_works_in_a_notebook(browser):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.set_content(streameval.evaluate(*desk(1, sharp=0.5, blunt=2))._repr_html_())
+        frame = page.frame_locator("iframe")
+        frame.get_by_role("link", name="sharp on S0").click()
+        expect(frame.locator("#title h2")).to_have_text("S0 sharp")
 
 
 def test_a_name_cannot_end_the_embedded_data(browser, tmp_path):

@@ -3,9 +3,9 @@
 
 const REFRESH_MS = 2000;
 const SHORT_TABLE = 8; // rows; the room left under them goes to the chart
-const askedInUrl = () => Object.fromEntries([...new URLSearchParams(location.search)].filter(([, value]) => value));
+const askedIn = (query) => Object.fromEntries([...new URLSearchParams(query)].filter(([, value]) => value));
 
-let asked = askedInUrl();
+let asked = askedIn(location.search);
 let shown = null; // {summary, view, ...}, where `view` is `asked` with its blanks filled in
 let loads = 0;
 let timer = null;
@@ -23,7 +23,7 @@ async function load(reuse) {
   const wanted = asked;
   const old = reuse ? shown : null;
   const summary = old?.summary ?? (await source.summary());
-  const view = { horizon: "latest", window: summary.window, ...wanted };
+  const view = { horizon: summary.horizon, window: summary.window, ...wanted };
   const unchanged = (...names) => old && names.every((name) => old.view[name] === view[name]);
   let { rows, missing } = old ?? {};
   if (!unchanged("horizon", "window")) {
@@ -34,7 +34,9 @@ async function load(reuse) {
   const arranged = arrange(rows, view);
   Object.assign(view, choose(view.symbol ? rows : arranged, view));
   const same = unchanged("horizon", "window", "symbol", "model", "from", "to");
-  const data = same ? old.data : view.symbol ? await source.symbol(view) : null;
+  // Under "leading", each market has its own horizon.
+  const horizon = rows.find((row) => row.symbol === view.symbol)?.horizon ?? view.horizon;
+  const data = same ? old.data : view.symbol ? await source.symbol({ ...view, horizon }) : null;
   return { summary, view, rows, missing, arranged, data };
 }
 
@@ -96,8 +98,10 @@ function drawChoices(summary, view) {
 // What was on screen by default becomes the reader's choice, so that it stays put from here on.
 function go(change, method = "pushState") {
   const { horizon, window, symbol, model } = shown?.summary.series && !("theme" in change) ? shown.view : {};
-  history[method](null, "", queryOf({ horizon, window, symbol, model, ...asked, ...change }));
-  asked = askedInUrl();
+  const query = queryOf({ horizon, window, symbol, model, ...asked, ...change });
+  // A report in a notebook's frame has no address of its own to change.
+  if (!["about:", "blob:"].includes(location.protocol)) history[method](null, "", query);
+  asked = askedIn(query);
   return refresh(true);
 }
 
@@ -114,7 +118,7 @@ function press({ target }) {
   const button = target.closest("button");
   if (!button || !shown) return;
   const { curve, option, zoom } = button.dataset;
-  if (button.id === "download") return downloadPairs(shown.view);
+  if (button.id === "download") return downloadPairs({ ...shown.view, horizon: shown.data.horizon });
   if (button.id === "theme") {
     const dark = shown.view.theme ? shown.view.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     return go({ theme: dark ? "light" : "dark" }, "replaceState");
@@ -126,7 +130,7 @@ function press({ target }) {
 }
 
 function followUrl() {
-  asked = askedInUrl();
+  asked = askedIn(location.search);
   byId("search").value = asked.search ?? "";
   refresh();
 }

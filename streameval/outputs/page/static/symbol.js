@@ -4,19 +4,20 @@
 function drawSymbol(summary, view, data, listed) {
   const row = data && rowsOf(data.rows).find(({ model }) => model === view.model);
   const model = data?.models.find(({ name }) => name === view.model);
-  const scope = `horizon ${view.horizon}, ${windowText(view.window)}`;
+  const horizon = data?.horizon ?? view.horizon;
+  const scope = `horizon ${horizon}, ${windowText(view.window)}`;
   const absence = listed && !source.live ? "was left out to keep this report small" : "has no pairs";
   fill(
     byId("title"),
     el("h2", {}, el("span", { class: "name" }, view.symbol), " ", el("span", { class: "name model" }, view.model)),
     row?.alarms && alarmBadge(row),
     el("p", { class: "aside grow" }, model ? `${counted(row.pairs, "pair")}, ${scope}` : `This series ${absence} (${scope}).`),
-    data && source.hasPairs(view) && el("button", { type: "button", class: "button", id: "download", "data-key": "download" }, "Download pairs"),
+    data && source.hasPairs({ ...view, horizon }) && el("button", { type: "button", class: "button", id: "download", "data-key": "download" }, "Download pairs"),
   );
   byId("plotted").hidden = byId("details").hidden = !data;
   if (!data) return;
-  fill(byId("tiles"), model && summary.figures.filter(({ key }) => key !== "benchmark_ds").map((figure) => tile(summary, figure, row)));
-  fill(byId("verdict"), model && verdict(row, model));
+  fill(byId("tiles"), model && summary.figures.filter(({ key }) => key !== "benchmark_ds").map((figure) => tile(summary, figure, row, data.benchmarks[row.benchmark])));
+  fill(byId("verdict"), model && verdict(row));
   drawChart(summary, view, data);
   drawHorizons(summary, view, data);
   drawWorst(summary, view, data, model);
@@ -27,35 +28,28 @@ function windowText(window) {
   return /^\d+$/.test(window) ? `last ${window} pairs` : `last ${window}`;
 }
 
-function tile(summary, figure, row) {
+function tile(summary, figure, row, benchmarkName) {
   const benchmark = figure.key === "ds" && summary.figures.find(({ key }) => key === "benchmark_ds");
   return el(
     "div",
     { class: "tile", title: figure.help },
     el("span", { class: "label" }, figure.title),
     el("b", {}, figureValue(summary, figure, row)),
-    benchmark && el("span", { class: "aside" }, "benchmark ", figureValue(summary, benchmark, row)),
+    benchmark && benchmarkName && el("span", { class: "aside" }, `${benchmarkName}: `, figureValue(summary, benchmark, row)),
   );
 }
 
-function verdict(row, { relative_mae_low: low, relative_mae_high: high, dm_p_value: p }) {
-  if (row.relative_mae === null) return el("span", { class: "aside" }, "There is no benchmark error to compare with.");
-  if (row.relative_mae === 1) return el("b", {}, "Level with the benchmark.");
-  if (low === null || p === null) return el("span", { class: "aside" }, "These pairs are too few, or too alike, to tell skill from luck.");
-  const better = row.relative_mae < 1;
-  const [tone, words] =
-    p >= 0.05 ? [null, `${better ? "Ahead of" : "Behind"} the benchmark, but it could be luck.`]
-    : better ? ["good", "✓ Better than the benchmark."]
-    : ["bad", "✗ Worse than the benchmark."];
-  const chance = p < 0.001 ? "p < 0.001" : `p = ${fixed(p, 3)}`;
-  const evidence = ` Relative MAE ${fixed(low, 2)} to ${fixed(high, 2)} (95% interval), Diebold-Mariano ${chance}.`;
-  return [el("b", { class: tone }, words), el("span", { class: "aside" }, evidence)];
+function verdict(row) {
+  const { relative_mae_low: low, relative_mae_high: high, dm_p_value: p } = row;
+  const chance = p === null ? "" : `, Diebold-Mariano ${p < 0.001 ? "p < 0.001" : `p = ${fixed(p, 3)}`}`;
+  const evidence = low !== null && high !== null && ` Relative MAE ${fixed(low, 2)} to ${fixed(high, 2)} (95% interval)${chance}.`;
+  return [row.verdict && [verdictBadge(row), " "], row.verdict_note, evidence && el("span", { class: "aside" }, evidence)];
 }
 
 function drawWorst(summary, view, data, model) {
   const { timeline, scale } = plotted;
   const price = (value) => el("td", { class: "number" }, fixed(value, scale.decimals));
-  const rows = (model ? rowsOf(model.worst) : []).map(({ target, value, actual }) => {
+  const rows = (model ? rowsOf(model.worst) : []).map(({ target, forecast: value, actual }) => {
     const around = zoomAround(timeline.place(target), 40 * data.step || Infinity);
     const when = timeText(target, summary.timezone, data.step);
     return el(

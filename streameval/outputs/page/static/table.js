@@ -22,9 +22,14 @@ function arrange(rows, view) {
 function figureValue(summary, figure, row) {
   const count = figure.rests_on && row[figure.key] !== null ? row[figure.rests_on] : Infinity;
   const text = figureText(figure, row[figure.key]);
-  const tone = figure.key === "relative_mae" && row.relative_mae !== null && classes({ good: row.relative_mae < 1, bad: row.relative_mae > 1 });
+  const tone = figure.key === "relative_mae" && classes({ good: row.verdict === "better", bad: row.verdict === "worse" });
   if (count >= summary.few) return el("span", { class: tone }, text);
   return el("span", { class: "few", title: `Rests on only ${count} ${figure.rests_on}` }, text);
+}
+
+function verdictBadge({ verdict }) {
+  const tone = { better: "good", worse: "bad", not_prices: "warn", unproven: "plain" }[verdict];
+  return el("span", { class: tone ? `badge ${tone}` : "aside" }, verdict?.replace("_", " ") ?? NONE);
 }
 
 function alarmBadge(row) {
@@ -55,6 +60,7 @@ function seriesRow(summary, view, row, repeated) {
     el("td", { class: "name", title: row.symbol }, row.symbol),
     el("td", { class: "name", title: row.model }, link(view, JSON.stringify([row.symbol, row.model]), change, attributes, row.model)),
     el("td", {}, alarmBadge(row)),
+    el("td", { class: "verdict" }, verdictBadge(row)),
     summary.figures.map((figure) => el("td", { class: `number ${figure.key}` }, figureValue(summary, figure, row))),
     el("td", { class: "number pairs" }, fixed(row.pairs, 0)),
   );
@@ -75,6 +81,7 @@ function drawTable(summary, view, rows, missing) {
     sortHeading(view, "symbol", "Symbol"),
     sortHeading(view, "model", "Model"),
     el("th", { scope: "col" }, "Alarm"),
+    el("th", { scope: "col" }, "Verdict"),
     summary.figures.map((figure) => sortHeading(view, figure.key, figure.title, figure.help, true)),
     sortHeading(view, "pairs", "Pairs", "Forecasts in the window that have their actual", true),
   ];
@@ -96,6 +103,8 @@ function drawTable(summary, view, rows, missing) {
   fill(
     byId("glossary"),
     summary.figures.map((figure) => [el("dt", {}, figure.title), el("dd", {}, figure.help)]),
+    el("dt", {}, "Verdict"),
+    el("dd", {}, "Better or worse than the benchmark by more than luck, or else unproven. Choose a row to see which benchmark, and why."),
     el("dt", {}, "Alarm"),
     el("dd", {}, "Degraded: significantly worse, against the benchmark, than the series' own past."),
     el("dt", {}, el("span", { class: "few" }, "50.0%")),

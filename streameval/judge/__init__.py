@@ -1,0 +1,1 @@
+"""What the figures mean: verdicts, ranks, rollups and breakdowns, as pure functions of scores and pairs."""
