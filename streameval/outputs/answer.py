@@ -85,7 +85,7 @@ def _of_desk(rows: pl.DataFrame, rules: Mapping[str, Rules]) -> Iterator[str]:
         yield f"Its errors are {first.select(errors).item()}."
         if expiring:  # a product has too few pairs for a verdict of its own
             won = rows.filter(pl.col("compared_mae") < pl.col("benchmark_mae"), model=best["model"]).height
-            yield f"It was the more accurate on {counted(won, noun)}."
+            yield f"It was the more accurate on {counted(won, noun)}; the pooled figure has no test against luck."
         elif best["better"] or best["worse"]:
             yield f"By more than luck, it is better on {counted(best['better'], noun)} and worse on {best['worse']:,}."
         else:

@@ -65,8 +65,10 @@ def rows_columns(
         names = [_SHORT_BENCHMARKS.get(name, name or "–") for name in rows["benchmark"]]
         against = Column("Against", [(printable(name), "") for name in names], left=True)
         (spare if rolled else columns).append(against)
-    if len(used):
-        shared.append(f"against {benchmarks.in_words(used[0] if len(used) == 1 else benchmarks.AUTO)}")
+    if len(used) == 1:
+        shared.append(f"against {benchmarks.in_words(used[0])}")
+    elif len(used) and rolled:  # there may be no room for the column
+        shared.append("against various benchmarks")
 
     def figures(keys: Sequence[str]) -> list[Column]:
         return [_figure(rows, ALL_FIGURES[key]) for key in keys if key in rows.columns]

@@ -115,6 +115,20 @@ def test_many_symbols_become_rollups_and_the_weakest_are_named(shown, width):
     assert len(screen.lines) < 25
 
 
+def test_each_market_has_its_answer_and_products_only_their_rollup(shown, tmp_path):
+    (tmp_path / "desk.toml").write_text(
+        '[markets.products]\nsymbols = ["S0", "S1"]\nexpiring = true\n'
+        '[markets.duel]\nsymbols = ["S2"]\nbenchmark = "model:blunt"\n'
+    )
+    screen = shown(desk(4, blunt=2, sharp=0.5), "--config desk.toml", width=120)
+    assert screen.text.startswith(
+        "products: sharp comes first of 2 models overall, and on 2 of its 2 products."
+    )
+    assert "S2: sharp is the best of 2 models" in screen.text
+    assert [row[1] for row in screen.rows("S0", "S1", "S2", "S3")] == ["S3", "S3", "S2", "S2"]
+    assert "naive" not in screen.text
+
+
 def test_figures_picks_the_columns(shown):
     screen = shown(desk(1, m=0.5), "--figures ds,median_ae")
     assert screen.lines[-2].split() == ["Model", "Verdict", "DS", "AE"]
