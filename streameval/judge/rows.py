@@ -26,9 +26,7 @@ def matching(rows: pl.DataFrame, filters: Filters) -> pl.DataFrame:
 def scores(desk: Desk, filters: Filters | None = None) -> pl.DataFrame:
     """A model is ranked among all its rivals, whether or not the filters keep them."""
     results, filters = desk.results(), filters or {}
-    rows = matching(
-        judge(results.scores, results.markets), {k: v for k, v in filters.items() if k != "model"}
-    )
+    rows = matching(judge(results.scores), {k: v for k, v in filters.items() if k != "model"})
     return matching(_with_ranks(desk, rows), filters)
 
 
@@ -53,11 +51,11 @@ def all_pairs(desk: Desk) -> pl.DataFrame:
 def split(desk: Desk, by: str) -> pl.DataFrame:
     """Each row as several, by the time or the price of its pairs. Every part is judged and ranked like a window."""
     results = desk.results()
-    whole = judge(results.scores, results.markets).with_row_index("row")
+    whole = judge(results.scores).with_row_index("row")
     parts = [_split(engine, rows, by) for engine, rows in _contests(desk, whole.filter(pl.col("pairs") > 0))]
     if not parts:
         return scores(desk).clear().with_columns(pl.lit(None).alias(by))
-    return judge(pl.concat(parts).sort("row", by).drop("row"), results.markets)
+    return judge(pl.concat(parts).sort("row", by).drop("row"))
 
 
 def _with_ranks(desk: Desk, rows: pl.DataFrame) -> pl.DataFrame:

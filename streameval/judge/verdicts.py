@@ -1,12 +1,9 @@
 """Is it any good? One word for each row of scores, and one sentence. Every output shows these and no other."""
 
-from collections.abc import Mapping
-
 import polars as pl
 
 from streameval.engine.figures.evidence import WORKINGS
 from streameval.engine.results import SERIES_KEY
-from streameval.engine.rules import Rules
 from streameval.model import benchmarks
 
 LUCK = 0.05  # the p-value under which a difference is more than luck
@@ -19,9 +16,9 @@ _ratio, _trimmed = pl.col("relative_mae"), pl.col("trimmed_relative_mae")
 is_benchmark = pl.col("benchmark") == benchmarks.of_model("") + pl.col("model")
 
 
-def judge(scores: pl.DataFrame, markets: Mapping[str, Rules]) -> pl.DataFrame:
+def judge(scores: pl.DataFrame) -> pl.DataFrame:
     """The engine's scores, with `verdict`, `verdict_reason` and `verdict_note` in place of its workings."""
-    return with_notes(with_verdicts(scores), markets)
+    return _with_notes(with_verdicts(scores))
 
 
 def with_verdicts(scores: pl.DataFrame) -> pl.DataFrame:
@@ -55,14 +52,14 @@ def with_verdicts(scores: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def with_notes(scores: pl.DataFrame, markets: Mapping[str, Rules]) -> pl.DataFrame:
+def _with_notes(scores: pl.DataFrame) -> pl.DataFrame:
     """Adds `verdict_note` to rows that have their verdict, and drops the workings."""
     names = scores["benchmark"].drop_nulls().unique()
     words = {name: benchmarks.in_words(name) for name in names}
     called = scores.with_row_index("place").with_columns(
         called=pl.col("benchmark").replace_strict(words, default=None, return_dtype=pl.String)
     )
-    notes = _notes(markets)
+    notes = _notes()
     written = [
         rows.select("place", verdict_note=notes[str(reason)])
         for (reason,), rows in called.partition_by("verdict_reason", as_dict=True).items()
@@ -93,17 +90,11 @@ def compared_with(ratio: pl.Expr, benchmark: pl.Expr) -> pl.Expr:
     return pl.format("{} those of {}", size, benchmark)
 
 
-def _notes(markets: Mapping[str, Rules]) -> dict[str, pl.Expr]:
+def _notes() -> dict[str, pl.Expr]:
     benchmark = pl.col("called")
     errors = pl.format("Its errors are {}", compared_with(_ratio, benchmark))
     # A base's time is known to a few milliseconds only, which must not turn 10:00:00 into 09:59:59.
     odd_time = pl.col("odd_time").cast(pl.Int64).cast(pl.Datetime("us", "UTC")).dt.round("100ms")
-    local_time = pl.coalesce(
-        pl.when(pl.col("market") == market).then(
-            odd_time.dt.convert_time_zone(rules.timezone or "UTC").dt.strftime("%F %T %Z")
-        )
-        for market, rules in markets.items()
-    )
     return {
         "not_prices": pl.lit(
             "Its errors are as large as the prices, so these look like returns, probabilities or another "
@@ -126,7 +117,7 @@ def _notes(markets: Mapping[str, Rules]) -> dict[str, pl.Expr]:
             "Its edge over {} rests on a few prices, above all on {} at {}.",
             benchmark,
             _number(pl.col("odd_price").round_sig_figs(10)),
-            local_time,
+            odd_time.dt.strftime("%F %T UTC"),
         ),
         "stale_base": pl.format(
             "Beating {} proves nothing here, as that price was stale: {} old on average, which is more than "

@@ -64,7 +64,7 @@ def test_bad_ticks_do_not_make_noise_better(zeros):
     assert "above all on 0 at 2024-01-0" in row["verdict_note"]
 
 
-def test_the_bad_tick_is_named_in_the_markets_time():
+def test_the_bad_tick_is_named_with_its_own_time():
     prices = pl.DataFrame({"time": [f"2024-03-12 10:0{minute}" for minute in range(5)]})
     table = prices.with_columns(
         actual=pl.Series([100, 100.1, 0, 100.1, 100.2], dtype=pl.Float64),
@@ -72,7 +72,7 @@ def test_the_bad_tick_is_named_in_the_markets_time():
     )
     row = only(streameval.score(table, lead="1m", timezone="Europe/Berlin"))
     assert row["verdict"] == "unproven"
-    assert row["verdict_note"].endswith("above all on 0 at 2024-03-12 10:02:00 CET.")
+    assert row["verdict_note"].endswith("above all on 0 at 2024-03-12 09:02:00 UTC.")
 
 
 def test_a_zero_among_the_ibm_trades():

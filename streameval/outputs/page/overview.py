@@ -28,7 +28,7 @@ _SHOWN = list(dict.fromkeys(["horizon", "verdict", "pairs", *LEADING, *_COUNTS])
 def judged(results: Results, *conditions: pl.Expr) -> Results:
     """As tables and charts take them. The conditions must keep all of a series' windows, or none."""
     scores = results.scores.filter(pl.lit(True), *conditions)
-    return replace(results, scores=without_false_direction(judge(scores, results.markets)))
+    return replace(results, scores=without_false_direction(judge(scores)))
 
 
 def at_horizon(results: Results, horizon: str) -> pl.Expr:
