@@ -117,9 +117,10 @@ def score(
 def import_files(settings: Settings, **files: Path | None) -> int:
     """Add recorded data to a daemon's history, whether or not it runs. It reads what score reads.
 
-    The settings of scoring matter only if --state is a new folder. Otherwise the daemon's own apply.
+    Times with no zone are in that of the daemon, or of its market. The settings of scoring matter only
+    if --state is a new folder.
     """
-    from streameval.commands.orders import run_import
+    from streameval.commands.importing import run_import
 
     return run_import(settings, files)
 

@@ -97,8 +97,9 @@ def _copy_history(
         day = None
         for source in heapq.merge(*each_file, key=lambda reading: reading.files[0].extent.last_arrival):
             # A file is dropped as a whole, so none may span a long time.
-            if day != (day := source.files[0].extent.last_arrival // DAY):
+            if source.files[0].extent.last_arrival // DAY != day:
                 history.flush()
+            day = source.files[0].extent.last_arrival // DAY
             history.append(source.between(symbols).collect())
             history.advance(position)
         history.flush()

@@ -1,5 +1,6 @@
 """Keeping the desk and the history in step: what one accepts the other stores, and what one lacks the other gives."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +17,9 @@ from streameval.engine.desk import claims_in
 from streameval.engine.live import LiveDesk
 from streameval.engine.rebuild import Frames
 from streameval.model.arrays import FOREVER, NEVER
+from streameval.model.clock import Clock
 from streameval.model.durations import DAY
+from streameval.model.frames import among
 from streameval.store import journal
 from streameval.store.folder import StateFolder
 from streameval.store.history.reading import DamagedFileError, Reading
@@ -54,31 +57,21 @@ class _Watched(Reading):
 
 class Archive:
     def __init__(
-        self,
-        folder: StateFolder,
-        desk: LiveDesk,
-        policy: Policy,
-        manifest: Manifest,
-        *,
-        now: int,
-        next_segment: int,
+        self, folder: StateFolder, desk: LiveDesk, policy: Policy, manifest: Manifest, clock: Clock
     ) -> None:
         """`manifest` is that of the snapshot that the desk came from."""
-        self._desk = desk
+        self._desk, self._clock = desk, clock
         self._group = 4
         self.history = history = History(folder, policy, manifest.history or (), manifest.position)
-        if history.mark.position.segment >= next_segment:  # the journal was lost, and is numbered anew
-            history.advance(manifest.position)
-            replayable = False
-        else:
-            replayable = journal.holds(folder.journal, manifest.position, history.mark.position)
-        if not replayable or manifest.position == journal.Position():
+        no_snapshot = manifest.position == journal.Position()
+        if no_snapshot or not journal.holds(folder.journal, manifest.position, history.mark.position):
             self._take_up(manifest.history[-1].end_seq if manifest.history else 0)
-        if manifest.history is None:
-            self._note_loss(None, FOREVER, now)
-        for extent in history.missing:
-            if extent.last_arrival >= now - policy.keep:
-                self._note_loss(extent.first_stamp, extent.last_time, now)
+        if manifest.history is None:  # the history begins now, with what memory has
+            desk.lose(None, FOREVER)
+            self._write_back(NEVER, FOREVER)
+            with contextlib.suppress(OSError):  # the first snapshot tries again, and reports it
+                history.flush()
+        self.note_losses()
 
     def _take_up(self, first_seq: int) -> None:
         """Records that no snapshot has, and that the journal may not bring again, are scored from the history."""
@@ -87,59 +80,75 @@ class Archive:
             rows = Reading([file for file in reading.files if file.extent.end_seq > first_seq]).between(None)
             return rows.group_by("symbol", "market").agg(first=stamp.min()).collect(engine="streaming")
 
-        found = self.read(newer, 0)
+        found = self.read(newer)
         self._desk.claim(claims_in(found))
-        self._desk.mark_stale(
-            dict(found.group_by("symbol").agg(pl.col("first").min()).sort("symbol").rows()), whole=True
-        )
+        firsts = found.group_by("symbol").agg(pl.col("first").min()).sort("symbol")
+        self._desk.mark_stale(dict(firsts.rows()), whole=True)
 
-    def read(self, question: Callable[[Reading], T], now: int) -> T:
+    def read(self, question: Callable[[Reading], T]) -> T:
         """A damaged file is set aside, and the rest answers."""
         while True:
             try:
                 return self.history.read(question)
             except DamagedFileError:
-                self.note_losses(now)
+                self.note_losses()
 
     def is_ahead_of(self, position: journal.Position) -> bool:
         """Whether it has the messages from there on already, as after a crash."""
         return position < self.history.mark.position
 
     def store(self, accepted: list[Frames], start: journal.Position, end: journal.Position) -> None:
+        history = self.history
         if not self.is_ahead_of(start):
             for frames in accepted:
                 for frame in frames:
                     if frame.height:
-                        self.history.append(as_records(frame))
-        self.history.advance(max(end, self.history.mark.position))
+                        history.append(as_records(frame))
+        history.advance(max(end, history.mark.position))
+        if history.hole_end and not self.is_ahead_of(end):  # the journal has now brought what was in the hole
+            lost_seq, history.hole_end = history.hole_end, 0
+            self._write_back(NEVER, FOREVER, lost_seq)
 
-    def note_losses(self, now: int) -> bool:
+    def note_losses(self) -> bool:
         """Tell the desk what has left the history. True if anything has."""
         losses = self.history.take_losses()
         for loss in losses:
-            if loss.unneeded:
-                self._desk.lose(loss.first, loss.last, loss.symbols)
-        if forced := [loss for loss in losses if not loss.unneeded]:
-            self._note_loss(min(loss.first for loss in forced), max(loss.last for loss in forced), now)
+            if loss.spans is None:
+                self._desk.lose(loss.extent.first_stamp, loss.extent.last_time)
+            else:
+                self._desk.lose_each(loss.spans)
+        if lost := [loss.extent for loss in losses if not loss.unneeded]:
+            first, last = min(each.first_stamp for each in lost), max(each.last_time for each in lost)
+            self._write_back(first, last, max(each.end_seq for each in lost))
         return bool(losses)
 
-    def _note_loss(self, first: int | None, last: int, now: int) -> None:
-        """What memory still has of the lost records goes back into the history, or a rebuild would lose it too."""
-        self._desk.lose(first, last)
+    def recover(self, price_spans: Mapping[str, tuple[int, int]]) -> None:
+        """An import has brought each symbol's prices between two times, so pairs there can be made again."""
         for engine in self._desk.engines.values():
-            for frame, known in zip(
-                engine.records(), (pl.col("time"), pl.coalesce("issued", "target")), strict=True
-            ):
-                frame = frame.filter(known.is_between(NEVER if first is None else first, last))
-                if frame.height:
-                    frame = frame.with_columns(arrival=pl.lit(now, pl.Int64))
-                    kept = self.read(partial(Reading.has_earlier, frame=frame), now)
-                    self.history.append(as_records(frame.filter(~kept)))
+            if spans := {symbol: price_spans[symbol] for symbol in engine.gone() if symbol in price_spans}:
+                # The import may lack some models, whose forecasts are then only in their pairs.
+                _, forecasts = engine.records(NEVER, max(last for _, last in spans.values()), paired_too=True)
+                self._add_missing(forecasts.filter(among(forecasts, spans)), 0)
+                engine.recover(spans)
+
+    def _write_back(self, first: int, last: int, lost_seq: int = 0) -> None:
+        """What memory still has of lost records goes back into the history, or a rebuild would lose it too."""
+        for engine in self._desk.engines.values():
+            for frame in engine.records(first, last):
+                self._add_missing(frame, lost_seq)
+
+    def _add_missing(self, frame: pl.DataFrame, lost_seq: int) -> None:
+        """Memory's value is the newer one, unless the history has a row from `lost_seq` on."""
+        if frame.height:
+            records = as_records(frame).with_columns(arrival=pl.lit(self._clock.latest(), pl.Int64))
+            known = self.read(partial(Reading.known, records=records))
+            stands = (known["last_seq"] >= lost_seq) | (known["last_value"] == records["value"])
+            self.history.append(records.filter(~stands.fill_null(False)))
 
     def rebuild_some(self, budget: Budget, now: int) -> None:
         """The stale symbols that have waited longest, as many as take a moment."""
         desk, began = self._desk, time.monotonic()
-        self.note_losses(now)
+        self.note_losses()
         symbols = list(islice(desk.absences.stale, self._group))
 
         def rebuild(reading: Reading) -> None:
@@ -149,22 +158,28 @@ class Archive:
             desk.rebuild([symbol for symbol in symbols if symbol in desk.absences.stale], past, now)
 
         try:
-            self.read(rebuild, now)
+            self.read(rebuild)
         except FAULTS as fault:
-            # They are half rebuilt, so they cannot be scored. The feed goes on, and they are tried again later.
+            # They are half rebuilt, so they are tried again one by one. The feed goes on without one that fails.
+            unfinished = [symbol for symbol in symbols if symbol in desk.absences.stale]
+            if len(unfinished) > 1 and not isinstance(fault, _NoRoomError):
+                self._group = 1
+                return
             if not isinstance(fault, _NoRoomError):
-                log.exception("cannot score %s and %d more from the history", symbols[0], len(symbols) - 1)
+                log.exception(
+                    "cannot score %r from the history; it goes there only, and is tried again later",
+                    symbols[0],
+                )
             sizes = desk.footprints()
-            desk.shelve(
-                {symbol: 2 * sizes.get(symbol, 0) for symbol in symbols if symbol in desk.absences.stale}
-            )
+            desk.shelve({symbol: 2 * sizes.get(symbol, 0) for symbol in unfinished})
         fitting = len(symbols) * _REBUILD_SECONDS / (time.monotonic() - began)
         self._group = int(min(max(fitting, 1), 4 * len(symbols), _MOST_AT_ONCE))
 
     def tend(self, now: int) -> None:
         def needed_from() -> dict[str, int]:
-            # What a stale symbol needs is not known yet.
-            return self._desk.needed_from() | dict.fromkeys(self._desk.absences.stale, NEVER)
+            # What a stale or shelved symbol needs is not known.
+            absences = self._desk.absences
+            return self._desk.needed_from() | dict.fromkeys([*absences.stale, *absences.shelved], NEVER)
 
         self.history.tend(now, needed_from)
         if extents := self.history.extents():

@@ -54,7 +54,8 @@ class Orders:
             begun = [
                 each for each in waiting if self._archive and each.name == self._archive.history.mark.command
             ]
-            self._next, drained = ((begun or waiting)[0], journal.end(self._folder.journal)), False
+            self._next = (begun or waiting)[0], journal.end(self._folder.journal)
+            drained = False  # that was before the order was seen
         if not self._next or not (drained or position >= self._next[1]):
             return False
         ticket = self._next[0]
@@ -62,14 +63,14 @@ class Orders:
             if not (done := self._carry_out(ticket, now)):
                 return False
         except (UserError, msgspec.DecodeError, pl.exceptions.PolarsError) as error:
-            ticket.answer(Reply(str(error), refused=True))
-        except FileNotFoundError:
-            ticket.remove()  # someone has taken it apart
+            with contextlib.suppress(FileNotFoundError):
+                ticket.answer(Reply(str(error), refused=True))
         else:
             # Twice, since a start may fall back on the older snapshot.
             self._save()
             self._save()
             log.info("%s", done[0])
+            # One more, which goes at the next step: by then a view has been made.
             ticket.answer(reply := Reply(done[0], left=len(done[1]) + 1))
             self._showing[ticket] = reply, done[1]
         self._next = None
@@ -92,7 +93,7 @@ class Orders:
     def _carry_out(self, ticket: Ticket, now: int) -> _Done | None:
         order = ticket.order()
         if isinstance(order, Retire):
-            return self._retire(order, now)
+            return self._retire(ticket, order, now)
         if not self._archive:
             raise UserError("the daemon runs with --keep 0, so there is no history to change")
         mark = self._archive.history.mark
@@ -102,18 +103,27 @@ class Orders:
             return self._retract(self._archive, ticket, order, parts_in, now)
         return self._import(self._archive, ticket, order, parts_in)
 
-    def _retire(self, order: Retire, now: int) -> _Done:
-        desk, named = self._desk, {"symbol": order.symbol, "model": order.model}
-        named = {column: name for column, name in named.items() if name is not None}
-        streams = desk.streams().filter(**named)
-        whole = order.symbol if order.model is None else None
-        symbols = (
-            [whole] if whole and (whole in desk.engine_of(whole) or whole in desk.absences.shelved) else []
+    def _retire(self, ticket: Ticket, order: Retire, now: int) -> _Done:
+        desk, shelved = self._desk, self._desk.absences.shelved
+        named = {
+            column: name
+            for column, name in (("symbol", order.symbol), ("model", order.model))
+            if name is not None
+        }
+        # What retired after the order was made did so at a try that a crash cut short.
+        streams = pl.concat([desk.streams(), desk.absences.retired_since(ticket.committed_at)]).filter(
+            **named
         )
+        # Which models a shelved symbol has is not known.
+        in_shelved = [symbol for symbol in shelved if order.symbol in (None, symbol)]
+        whole = order.symbol if order.model is None else None
         what = " and ".join(f"the {column} {name!r}" for column, name in named.items())
-        if not symbols and streams.is_empty():
+        if streams.is_empty() and not in_shelved and not (whole and whole in desk.engine_of(whole)):
             raise UserError(f"nothing in the live view has {what}; nothing was changed")
-        desk.retire(symbols, streams, now)
+        streams = streams.drop_nulls()
+        desk.retire([whole] if whole else [], streams, now)
+        if order.model is not None:
+            desk.absences.retire([], [(symbol, order.model) for symbol in in_shelved], now)
         extent = (
             f"with {counted(streams.height, 'model')}" if whole else f"on {counted(streams.height, 'symbol')}"
         )
@@ -128,19 +138,24 @@ class Orders:
         def matching(reading: Reading) -> pl.DataFrame:
             return reading.with_times([order.symbol], order.start, order.end).filter(chosen).collect()
 
-        found = archive.read(matching, now)
+        found = archive.read(matching)
         if not parts_in:
             taken = standing(found).unique(KEY, maintain_order=True)
             if taken.is_empty():
                 raise UserError(f"the history has no such {noun} of {order.symbol!r}; nothing was changed")
             blank = {name: pl.lit(None, kind) for name, kind in PAYLOAD.items()}
             archive.history.add_part(ticket.name, taken.with_columns(**blank, arrival=pl.lit(now, pl.Int64)))
-        recalled = self._desk.recall_expired() if self._desk.engine_of(order.symbol).rules.expiring else []
-        self._desk.mark_stale({order.symbol: found.select(stamp.min()).item() or NEVER})
-        return f"Took back {counted(archive.history.mark.records, noun)} of {order.symbol!r}.", [
-            order.symbol,
-            *recalled,
-        ]
+        desk, engine = self._desk, self._desk.engine_of(order.symbol)
+        desk.mark_stale({order.symbol: found.select(stamp.min()).item() or NEVER})
+        # A window that counts over a whole market now reaches back to products that had left it.
+        counts = [window.size for window in engine.rules.parsed_windows if window.kind == "count"]
+        recalled = desk.recall_expired(desk.market_of(order.symbol), most=2 * max(counts, default=0) + 10)
+        text = f"Took back {counted(archive.history.mark.records, noun)} of {order.symbol!r}."
+        if found["time"].is_between(*engine.gone().get(order.symbol, (0, 0)), closed="left").any():
+            text += (
+                " Some lie where the history has a hole, and the live windows keep the pairs that they made."
+            )
+        return text, [order.symbol, *recalled]
 
     def _import(self, archive: Archive, ticket: Ticket, order: Import, parts_in: int) -> _Done | None:
         desk = self._desk
@@ -149,6 +164,7 @@ class Orders:
         if parts_in < order.parts:
             archive.history.add_part(ticket.name, ticket.part(parts_in))
             return None
+        archive.recover(order.price_spans)
         desk.claim(order.claims)
         symbols = pl.DataFrame({"symbol": list(order.first_stamps)})
         desk.welcome_back(symbols, pl.DataFrame(order.streams, {"symbol": str, "model": str}, orient="row"))

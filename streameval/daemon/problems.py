@@ -63,8 +63,8 @@ class Problems:
                 "history",
                 f"the oldest of the history is being dropped before --keep, as {history.cut_short}",
             )
-        if scorer.clash[0] and time.monotonic() - scorer.clash[1] < _CLASH_SECONDS:
-            yield "clash", scorer.clash[0]
+        if scorer.clash and time.monotonic() - scorer.clash_at < _CLASH_SECONDS:
+            yield "clash", scorer.clash
         if time.monotonic() > self._offset_due and scorer.revision != self._offset_revision:
             self._offset, self._offset_revision = _offset(scorer, results), scorer.revision
             self._offset_due = time.monotonic() + (_REPEAT_SECONDS if self._offset else _OFFSET_SECONDS)
@@ -93,9 +93,7 @@ def _offset(scorer: Scorer, results: Results) -> str:
     worst = missing.top_k(1, by="unmatched").row(0, named=True)
     symbol, clock = worst["symbol"], worst["clock"]
     start = clock - int(_OFFSET_PRICES * (worst["price_interval"] or DAY))
-    records = scorer.archive.read(
-        lambda past: past.with_times([symbol], start, clock + 1).collect(), scorer.clock.latest()
-    )
+    records = scorer.archive.read(lambda past: past.with_times([symbol], start, clock + 1).collect())
     prices, forecasts = as_frames(records)
     own = scorer.settings.by_market()[worst["market"]]
     offset = steady_offset(prices["time"].to_numpy(), forecasts["target"].to_numpy(), own.max_price_age)

@@ -53,11 +53,9 @@ class Scorer:
         folder: StateFolder,
         settings: Settings,
         *,
-        next_segment: int,
         resident: Callable[[], int] = memory.resident,
         after_fault: bool = False,
     ) -> None:
-        """`next_segment` is the first of the journal that was not there before this start."""
         self._folder = folder
         self._wanted = recorded.record(settings)
         self._after_fault = after_fault
@@ -84,17 +82,13 @@ class Scorer:
         self.refusals = RefusalLog()
         self.refusals.add(manifest.totals.refused)
         self.refusals.latest.clear()
-        self.clash = (
-            "",
-            0.0,
-        )  # the decoder's last word on records that replace one another, and when it came
+        self.clash = ""  # the decoder's last word on records that replace one another
+        self.clash_at = 0.0
 
         self.archive: Archive | None = None
         if settings.keep:
             policy = Policy(settings.keep, settings.max_history, settings.min_free_disk)
-            self.archive = Archive(
-                folder, self.desk, policy, manifest, now=self.clock.latest(), next_segment=next_segment
-            )
+            self.archive = Archive(folder, self.desk, policy, manifest, self.clock)
             self.unsaved = bool(snapshot) and manifest.history is None
         else:
             self._drop_history()
@@ -121,7 +115,7 @@ class Scorer:
         )
 
     def _drop_history(self) -> None:
-        if stored := list(self._folder.history.iterdir()):
+        if stored := list(self._folder.history.glob("*.parquet")):
             log.warning("--keep is 0, so the history in %s is deleted", self._folder.history)
             for path in stored:
                 path.unlink()
@@ -192,7 +186,7 @@ class Scorer:
         frames = []
         for frame in (batch.prices, batch.forecasts):
             if self.archive and frame["retained"].any():
-                frame = self.archive.read(partial(Reading.without_repeats, frame=frame), self._now)
+                frame = self.archive.read(partial(Reading.without_repeats, frame=frame))
             # The system's clock can be set back, and the engine needs arrivals in order.
             frames.append(
                 frame if frame["arrival"].is_sorted() else frame.with_columns(pl.col("arrival").cum_max())
@@ -207,7 +201,7 @@ class Scorer:
         self.refusals.add(batch.refusals + refusals)
         self._reporter.report(batch.refusals + refusals)
         if batch.notes:
-            self.clash = batch.notes[-1], time.monotonic()
+            self.clash, self.clash_at = batch.notes[-1], time.monotonic()
         self._changed()
         return batch.prices.height + batch.forecasts.height
 
@@ -222,11 +216,10 @@ class Scorer:
 
     @property
     def can_rebuild(self) -> bool:
-        return (
-            bool(self.desk.absences.stale)
-            and self.archive is not None
-            and not self.archive.is_ahead_of(self.position)
-        )
+        """Not while the journal is still to bring messages that the history has already."""
+        if not self.archive or not self.desk.absences.stale:
+            return False
+        return not (self.replaying and self.archive.is_ahead_of(self.position))
 
     def rebuild_some(self) -> None:
         assert self.archive
@@ -236,7 +229,7 @@ class Scorer:
 
     def attend(self, drained: bool) -> None:
         """Get on with the orders in the inbox, and follow the history's upkeep. Raises OSError if it cannot write."""
-        if self.archive and self.archive.note_losses(self.clock.latest()):
+        if self.archive and self.archive.note_losses():
             self._changed()
         if not self.replaying and self.budget.enforce(self.desk, self._prune):
             self._changed()
@@ -254,7 +247,7 @@ class Scorer:
         self.revision += 1
         if self.archive:
             self.archive.history.flush()
-            self.archive.note_losses(self.clock.latest())
+            self.archive.note_losses()
             self.archive.history.flush()  # what memory had of those losses
         self.desk.check_windows()
         totals = snapshots.Totals(self.messages, self.filtered, self.refusals.totals())

@@ -88,7 +88,7 @@ class Worker:
         self._folder = folder
         self._first_segment = first_segment
         self._received = received
-        self._load = partial(Scorer, folder, settings, next_segment=first_segment, resident=resident)
+        self._load = partial(Scorer, folder, settings, resident=resident)
         self._renderer = Renderer(settings.figures)
         self._problems = Problems()
         self.rates = Rates()

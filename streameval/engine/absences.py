@@ -93,11 +93,28 @@ class Absences:
                     with_streams[symbol] = True
         return symbols, list(with_streams)
 
-    def take_back_expired(self) -> list[str]:
-        products = [symbol for symbol, (_, expired) in self._symbols.items() if expired]
+    def expired(self) -> list[str]:
+        """The last to leave first."""
+        return [symbol for symbol, (_, expired) in reversed(self._symbols.items()) if expired]
+
+    def recall(self, products: Iterable[str]) -> None:
         for symbol in products:
             del self._symbols[symbol]
-        return products
+
+    def retired_since(self, time: int) -> pl.DataFrame:
+        """`symbol` and `model` of the streams, and of the symbols with a null model."""
+        rows = [
+            (symbol, model)
+            for symbol, own in self._streams.items()
+            for model, when in own.items()
+            if when >= time
+        ]
+        whole = [
+            (symbol, None)
+            for symbol, (when, expired) in self._symbols.items()
+            if when >= time and not expired
+        ]
+        return pl.DataFrame([*rows, *whole], {"symbol": str, "model": str}, orient="row")
 
     def forget(self, before: int) -> list[str]:
         """Drop what retired before this time, and return the symbols among it."""

@@ -16,12 +16,13 @@ from streameval.engine.columns.register import Tables
 from streameval.engine.figures.measure import Windows
 from streameval.engine.figures.scoreboard import Scoreboard
 from streameval.engine.figures.windows import read_forecasts, read_windows
+from streameval.engine.pairing.picks import FORECAST_COLUMNS
 from streameval.engine.rebuild import Frames, Past, rebuild
 from streameval.engine.results import SERIES_KEY, Account, Results
 from streameval.engine.rules import Rules
 from streameval.engine.state import State
 from streameval.engine.summary import Summary
-from streameval.model.arrays import FOREVER, NEVER, NO_ISSUE, Ints, Mask, Rows
+from streameval.model.arrays import FOREVER, NEVER, NO_ISSUE, Ints, Mask, Rows, known_issue
 from streameval.model.refusals import Refusal
 
 
@@ -141,33 +142,51 @@ class Engine:
         """The time of each symbol's earliest record that a window or a pending forecast rests on."""
         return self._by_name(self._state.retention.needed_from())
 
-    @property
-    def has_gone_records(self) -> bool:
-        return bool((self._state.retention.gone_to > NEVER).any())
-
     def expect_any_past(self, symbols: Sequence[str]) -> None:
         """Their streams may have a past in the history that is older than any forecast that memory has seen."""
         names = self._state.names
         self._state.picks.first_issued[np.isin(names.symbol_of_stream, names.find_symbols(symbols))] = NEVER
 
-    def lose(self, symbols: Sequence[str], first: int | None, last: int) -> None:
-        """The history lacks their records from `first` to `last`. With no `first`, from the oldest in memory."""
-        retention, numbers = self._state.retention, self._state.names.find_symbols(symbols)
-        firsts = retention.needed_from()[numbers] if first is None else np.full(len(numbers), first)
-        retention.lose(numbers, firsts, last)
+    def lose(self, spans: Mapping[str, tuple[int | None, int]]) -> None:
+        """The history lacks each symbol's records between two times. With no first, from the oldest in memory."""
+        retention, numbers = self._state.retention, self._state.names.find_symbols(list(spans))
+        firsts = [first for first, _ in spans.values()]
+        if None in firsts:
+            firsts = retention.needed_from()[numbers].tolist()
+        retention.lose(
+            numbers, np.array(firsts, np.int64), np.array([last for _, last in spans.values()], np.int64)
+        )
 
-    def records(self) -> Frames:
-        """The prices and forecasts that are in memory as such."""
+    def recover(self, spans: Mapping[str, tuple[int, int]]) -> None:
+        """The history has each symbol's prices between two times again."""
+        firsts, lasts = np.array(list(spans.values()), np.int64).reshape(-1, 2).T
+        self._state.retention.recover(self._state.names.find_symbols(list(spans)), firsts, lasts)
+
+    def gone(self) -> dict[str, tuple[int, int]]:
+        """For each symbol that has one, the stretch whose pairs stay as they are, since its records are gone."""
+        retention = self._state.retention
+        ends = self._by_name(np.where(retention.gone_to > NEVER, retention.gone_to, FOREVER))
+        starts = retention.gone_from[retention.gone_to > NEVER].tolist()
+        return {symbol: (start, end) for (symbol, end), start in zip(ends.items(), starts, strict=True)}
+
+    def records(self, first: int, last: int, *, paired_too: bool = False) -> Frames:
+        """The prices and picks in memory whose stamp lies between two times, and if asked the forecasts of pairs."""
         state, names = self._state, self._state.names
         prices = state.prices.stored.everything().then(state.prices.held.everything())
-        picks = state.picks.stored.everything()
-        del picks["chosen"]
-        streams = names.stream_table()[names.stream_of_series[picks.pop("owner")]]
+        prices = prices.at((first <= prices["time"]) & (prices["time"] <= last))
+        forecasts = []
+        for timelines in (state.picks.stored, state.pairs.stored)[: 1 + paired_too]:
+            rows = timelines.everything()
+            stamps = known_issue(rows["issued"], rows["target"])
+            rows = Rows({name: rows[name] for name in ("owner", *FORECAST_COLUMNS)}).at(
+                (first <= stamps) & (stamps <= last)
+            )
+            forecasts.append(
+                names.stream_table()[names.stream_of_series[rows.pop("owner")]].hstack(pl.DataFrame(rows))
+            )
         return (
             names.symbol_table()[prices.pop("owner")].hstack(pl.DataFrame(prices)),
-            streams.hstack(pl.DataFrame(picks))
-            .unique()
-            .with_columns(pl.col("issued").replace(NO_ISSUE, None)),
+            pl.concat(forecasts).unique().with_columns(pl.col("issued").replace(NO_ISSUE, None)),
         )
 
     def pair_again(self) -> None:

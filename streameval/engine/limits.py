@@ -49,10 +49,8 @@ class Gate:
     ) -> None:
         self._desk, self.limits, self._shelved, self._retire = desk, limits, shelved, retire
         self._records = 0  # that have come so far
-        self._block = (
-            0,
-            0,
-        )  # of the last record: its number of records over `_recount_every`, and its minute
+        # The block and the minute of the last record. When either changes, what is stored is counted anew.
+        self._block = (0, 0)
         self._full = _FULL.to_frame()
 
     def export(self) -> Iterator[tuple[str, pl.DataFrame]]:

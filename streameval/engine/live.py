@@ -4,7 +4,7 @@ A symbol is *stale* while the history has records of it that memory does not ref
 has no room for it, and its records go to the history alone.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -112,6 +112,7 @@ class LiveDesk(Desk):
             absent = among(prices, shelved), among(forecasts, shelved)
             if self.has_history:
                 accepted.append((prices.filter(absent[0]), forecasts.filter(absent[1])))
+                self.welcome_back(*accepted[-1])
             turned_away = [] if self.has_history else refusals
             prices = refuse("price", prices, absent[0].to_numpy(), _NO_MEMORY, turned_away)
             forecasts = refuse("forecast", forecasts, absent[1].to_numpy(), _NO_MEMORY, turned_away)
@@ -153,9 +154,11 @@ class LiveDesk(Desk):
         for engine in self.engines.values():
             self.mark_stale(engine.short_of_past(), whole=True)
 
-    def recall_expired(self) -> list[str]:
-        """After a change that can bring products that had left every window into one again."""
-        self.mark_stale(dict.fromkeys(products := self.absences.take_back_expired(), NEVER), whole=True)
+    def recall_expired(self, market: str, most: int = FOREVER) -> list[str]:
+        """The last products to leave, after a change that can bring them into a window again."""
+        products = [symbol for symbol in self.absences.expired() if self.market_of(symbol) == market][:most]
+        self.absences.recall(products)
+        self.mark_stale(dict.fromkeys(products, NEVER), whole=True)
         return products
 
     def rebuild(self, symbols: Sequence[str], past: Past, now: int) -> None:
@@ -168,17 +171,22 @@ class LiveDesk(Desk):
             engine.rebuild(changed, absences.whole, past, absences.retired_streams(own), now)
             absences.mark_fresh(own)
             self.mark_stale(engine.short_of_past(), whole=True)
+            if engine.rules.expiring:  # at once, as a great many products may have been recalled
+                self._expire(engine, now)
 
     def needed_from(self) -> dict[str, int]:
         return {
             symbol: time for engine in self.engines.values() for symbol, time in engine.needed_from().items()
         }
 
-    def lose(self, first: int | None, last: int, symbols: Collection[str] | None = None) -> None:
-        """The history lacks the records from `first`, or from the very start, to `last`."""
+    def lose(self, first: int | None, last: int) -> None:
+        """The history lacks every symbol's records from `first`, or from the very start, to `last`."""
         for engine in self.engines.values():
-            own = [symbol for symbol in engine.symbols() if symbols is None or symbol in symbols]
-            engine.lose(own, first, last)
+            engine.lose(dict.fromkeys(engine.symbols(), (first, last)))
+
+    def lose_each(self, spans: Mapping[str, tuple[int, int]]) -> None:
+        for engine in self.engines.values():
+            engine.lose({symbol: span for symbol, span in spans.items() if symbol in engine})
 
     # Letting go
 
@@ -191,12 +199,15 @@ class LiveDesk(Desk):
         for engine in self.engines.values():
             engine.prune()
             self.retire(*engine.silent(now), now)
-            expired = [symbol for symbol in engine.expired() if symbol not in self.absences.stale]
-            engine.remove(expired)
-            self.absences.retire(expired, [], now, expired=True)
+            self._expire(engine, now)
         if not self.has_history:
             self.lose(NEVER, FOREVER)
             self.forget_absent(before=FOREVER)
+
+    def _expire(self, engine: Engine, now: int) -> None:
+        expired = [symbol for symbol in engine.expired() if symbol not in self.absences.stale]
+        engine.remove(expired)
+        self.absences.retire(expired, [], now, expired=True)
 
     def streams(self) -> pl.DataFrame:
         return pl.concat(engine.usage.streams() for engine in self.engines.values()).select("symbol", "model")
@@ -262,7 +273,7 @@ class LiveDesk(Desk):
                         part if name in heirs else storage.without_counters(part), old[name].rules, rules
                     )
                 )
-                partly |= bool(symbols) and old[name].rules != rules and old[name].has_gone_records
+                partly |= bool(symbols) and old[name].rules != rules and bool(old[name].gone())
                 if changes.changes_horizons(old[name].rules, rules):
                     self.mark_stale(dict.fromkeys(symbols, NEVER), whole=True)
                 elif changes.changes_pairs(old[name].rules, rules):
@@ -270,7 +281,9 @@ class LiveDesk(Desk):
             if parts:
                 self.engines[market] = Engine(rules, storage.joined(parts))
                 self.engines[market].pair_again()
-        if any(market not in old or rules != old[market].rules for market, rules in markets.items()):
-            self.recall_expired()
+        for market, rules in markets.items():
+            before = old[market].rules if market in old else None
+            if not before or before.windows != rules.windows or changes.changes_pairs(before, rules):
+                self.recall_expired(market)
         self.check_windows()
         return partly

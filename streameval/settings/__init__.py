@@ -168,6 +168,8 @@ def _build(command: str, given: list[Given]) -> Settings:
             values[name] = value
     settings = Settings(**values, given=frozenset(name for name, _, _ in given if name in values))
     settings.check_markets(vars(settings))
+    if command != IMPORT:  # which may take its markets from the state folder
+        settings.check_market()
     for own in settings.by_market().values():
         if command in (RUN, DEMO, IMPORT) and "all" in own.windows:
             raise UserError("--windows: 'all' would grow without end, so only score has it; try 30d")

@@ -67,6 +67,11 @@ class MarketSettings:
     def _owns(self, market: str, kind: Kind) -> bool:
         return market == DEFAULT_MARKET or f"{kind}_topic" in self.markets[market]
 
+    def check_market(self) -> None:
+        if self.market not in (None, DEFAULT_MARKET, *self.markets):
+            known = ", ".join([*self.markets, DEFAULT_MARKET])
+            raise UserError(f"--market {self.market}: there is no such market; there are {known}")
+
     def check_markets(self, shared: Mapping[str, str]) -> None:
         """`shared` has the topics of the symbols that no market takes."""
         for name, own in self.markets.items():
@@ -78,9 +83,6 @@ class MarketSettings:
                 raise UserError(
                     f"[markets.{name}] needs symbols, or topics of its own, to say what belongs to it"
                 )
-        if self.market not in (None, DEFAULT_MARKET, *self.markets):
-            known = ", ".join([*self.markets, DEFAULT_MARKET])
-            raise UserError(f"--market {self.market}: there is no such market; there are {known}")
         claimed = [(name, own[key]) for name, own in self.markets.items() for key in _TOPICS if key in own]
         claimed += [(DEFAULT_MARKET, shared[key]) for key in _TOPICS]
         for (first, one), (second, other) in combinations(claimed, 2):

@@ -5,6 +5,7 @@ running daemon, by the command itself, or at the next start. The holder answers 
 """
 
 import contextlib
+import re
 import secrets
 import shutil
 import time
@@ -16,8 +17,10 @@ from typing import Self
 import msgspec
 import polars as pl
 
+from streameval.model.errors import UserError
 from streameval.store.folder import StateFolder, as_json, create_private, sync, write_whole
 
+_NAME = re.compile(r"[0-9]+-[0-9a-f]+")  # when it was committed, in nanoseconds, and a random part
 _ABANDONED_SECONDS = 24 * 3600
 
 
@@ -26,6 +29,7 @@ class Import(msgspec.Struct, tag="import"):
     first_stamps: dict[str, int]  # of each symbol
     streams: list[tuple[str, str]]
     claims: dict[str, str]
+    price_spans: dict[str, tuple[int, int]]  # each symbol's first and last time
 
 
 class Retract(msgspec.Struct, tag="retract"):
@@ -41,6 +45,10 @@ class Retire(msgspec.Struct, tag="retire"):
 
 
 Order = Import | Retract | Retire
+
+
+class IncompleteOrderError(UserError):
+    pass
 
 
 class Reply(msgspec.Struct):
@@ -73,13 +81,22 @@ class Ticket:
     def name(self) -> str:
         return self.path.name
 
+    @property
+    def committed_at(self) -> int:
+        return int(self.name.partition("-")[0]) // 1000
+
     def order(self) -> Order:
-        order: Order = msgspec.json.decode((self.path / "order.json").read_bytes(), type=Order)
+        order: Order = msgspec.json.decode(self._read(self.path / "order.json"), type=Order)
         return order
 
     def part(self, number: int) -> pl.DataFrame:
-        with self._part_path(number).open("rb") as file:
-            return pl.read_ipc(file)
+        return pl.read_ipc(self._read(self._part_path(number)))
+
+    def _read(self, path: Path) -> bytes:
+        try:
+            return path.read_bytes()
+        except FileNotFoundError:
+            raise IncompleteOrderError(f"{path} is missing") from None
 
     def _part_path(self, number: int) -> Path:
         return self.path / f"{number}.arrow"
@@ -89,6 +106,8 @@ class Ticket:
             return msgspec.json.decode((self.path / "reply.json").read_bytes(), type=Reply)
         except FileNotFoundError:
             return None
+        except msgspec.DecodeError:
+            return Reply("its reply is damaged", refused=True)
 
     def answer(self, reply: Reply) -> None:
         write_whole(self.path / "reply.json", as_json(reply))
@@ -103,7 +122,11 @@ class Ticket:
 
 def tickets(folder: StateFolder) -> list[Ticket]:
     """The committed ones, oldest first."""
-    return [Ticket(path) for path in sorted(folder.commands.glob("[0-9]*-*")) if not path.suffix]
+    return [
+        Ticket(path)
+        for path in sorted(folder.commands.glob("[0-9]*-*"))
+        if _NAME.fullmatch(path.name) and path.is_dir()
+    ]
 
 
 def sweep(folder: StateFolder) -> None:

@@ -18,7 +18,7 @@ from streameval.model.lazy import LazyTables
 from streameval.model.refusals import Refusal
 from streameval.store import journal
 from streameval.store.folder import FORMAT, StateFolder, as_json, checksum, create_private, sync
-from streameval.store.history.extent import Extent
+from streameval.store.history.extent import FILE_NAME, Extent
 from streameval.store.journal import Position
 from streameval.store.migrations import Readers, migrate
 from streameval.store.recorded import Recorded
@@ -108,8 +108,10 @@ def write(folder: StateFolder, manifest: Manifest, tables: NamedTables) -> int:
 
 
 def next_segment(folder: StateFolder) -> int:
-    """A number for a new segment of the journal, which no snapshot can take for one that it has read."""
-    return 1 + max([0, *journal.segments(folder.journal), *(segment for _, segment, _ in _listed(folder))])
+    """A number for a new segment of the journal, which no snapshot or history can take for one that it has read."""
+    in_history = (FILE_NAME.fullmatch(path.name) for path in folder.history.glob("*.parquet"))
+    read = [*(segment for _, segment, _ in _listed(folder)), *(int(name[1]) for name in in_history if name)]
+    return 1 + max([0, *journal.segments(folder.journal), *read])
 
 
 def _listed(folder: StateFolder) -> list[tuple[int, int, Path]]:

@@ -99,7 +99,7 @@ def _recent(folder: StateFolder, written: Reading, mark: Mark, start: journal.Po
     # An import that was cut short is finished at the next start, and is whole for readers meanwhile.
     for ticket in inbox.tickets(folder):
         if ticket.name == mark.command:
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(inbox.IncompleteOrderError):
                 if isinstance(order := ticket.order(), inbox.Import):
                     for number in range(mark.parts, order.parts):
                         add(ticket.part(number))

@@ -243,3 +243,19 @@ def test_a_report_overwrites_no_file_of_another_flag(state, tmp_path, other):
     with pytest.raises(UserError, match="would overwrite"):
         run("score", "--state", state, "--html", path, other, path)
     assert path.read_text() == "# mine"
+
+
+def test_an_import_reads_times_as_the_daemon_does(tmp_path):
+    (files := tmp_path / "in.csv").write_text(
+        "symbol,time,actual,m\nDE,2024-01-02 13:00,1,2\nUS,2024-01-02 13:00,1,2\n"
+    )
+    markets = {"de": {"symbols": "DE", "timezone": "Europe/Berlin"}}
+    Stepper(tmp_path / "zones", markets=markets, timezone="America/New_York").close()
+    run("import", "--state", tmp_path / "zones", files)
+    hours = pl.read_parquet(tmp_path / "zones/history/*.parquet").select("symbol", pl.col("time").dt.hour())
+    assert set(hours.rows()) == {("DE", 12), ("US", 18)}
+
+    Stepper(tmp_path / "shifted", price_shift="1m").close()
+    with pytest.raises(UserError, match=r"has --price-shift 1m; give the same .* or else --price-shift 0"):
+        run("import", "--state", tmp_path / "shifted", files)
+    assert "Imported" in run("import", "--state", tmp_path / "shifted", files, "--price-shift", "0")

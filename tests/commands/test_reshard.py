@@ -38,7 +38,7 @@ def worker(path, shard, messages=(), *, save=True, retained=False, **keywords):
         writer = journal.Writer(folder.journal, segment, recorded.record(settings))
         for topic, body in messages:
             writer.append(Message(topic, json.dumps(body).encode(), wall_clock(), retained))
-        scorer = Scorer(folder, settings, next_segment=segment, resident=lambda: 0)
+        scorer = Scorer(folder, settings, resident=lambda: 0)
         while not scorer.advance().drained:
             pass
         if save:

@@ -41,7 +41,7 @@ class Stepper(contextlib.ExitStack):
         self.given |= changed
         self.settings, segment = from_keywords("run", **self.given), snapshots.next_segment(self.folder)
         self.writer = journal.Writer(self.folder.journal, segment, recorded.record(self.settings))
-        self.scorer = Scorer(self.folder, self.settings, next_segment=segment, resident=lambda: 0)
+        self.scorer = Scorer(self.folder, self.settings, resident=lambda: 0)
 
     def send(self, records, **options):
         if records:

@@ -9,6 +9,7 @@ import pytest
 
 import streameval
 from streameval.batch.scoring import evaluate
+from streameval.daemon.scorer import Scorer
 from streameval.model.durations import DAY, HOUR, MINUTE, SECOND
 from streameval.settings import from_keywords
 from streameval.store import folder as folder_module
@@ -267,3 +268,82 @@ def test_a_wall_clock_that_jumps_by_a_month_and_back_loses_nothing(start, monkey
         monkeypatch.setattr(time, "time_ns", lambda jump=jump: true_time() + jump * DAY * 1000)
         played(daemon, [("X", now + number, 1.0)], arrival=daemon.scorer.clock.latest())
     assert (daemon.refused, daemon.scorer.desk.account().held, stored(daemon).height) == ({}, 1, 7)
+
+
+def test_dropping_a_file_with_one_symbols_long_forecast_costs_the_others_nothing(start):
+    daemon = start(max_history="60kB")
+    sent = played(daemon, [*bars(0, 100), ("Y", "m", START, START + 30 * DAY, 1.0)])
+    for first in range(100, 3100, 200):
+        sent += played(daemon, bars(first, first + 200))
+    assert daemon.scorer.archive.history.cut_short
+    sent += played(daemon, [("X", START + 2900 * MINUTE, 3.0)])
+    assert not daemon.refused
+    assert_exact(daemon, sent)
+
+
+def test_damaged_metadata_costs_only_its_own_file(start):
+    daemon = start()
+    for first in range(0, 900, 300):
+        played(daemon, bars(first, first + 300))
+    first, *others = sorted(daemon.folder.history.iterdir())
+    first.write_bytes(first.read_bytes().replace(b'"end_seq":900', b'"end_seq":999'))
+    daemon.restart(), daemon.save()
+    assert all(path.exists() for path in others) and daemon.folder.damaged_count() == 1
+
+
+def test_a_history_that_is_restored_alone_loses_nothing_in_a_crash(start):
+    daemon = start()
+    sent = played(daemon, bars(0, 500))
+    for path in (*daemon.folder.snapshots.iterdir(), *daemon.folder.journal.iterdir()):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    daemon.restart()
+    daemon.send(more := bars(500, 600))
+    daemon.restart(), daemon.save()
+    assert stored(daemon).height == len(sent + more)
+    assert_exact(daemon, sent + more)
+
+
+def test_a_lost_file_that_no_snapshot_knew_of_is_made_good_from_the_journal(start):
+    daemon = start()
+    sent = played(daemon, bars(0, 300))
+    for first in (300, 400):
+        daemon.send(more := bars(first, first + 100))
+        daemon.read(), daemon.scorer.archive.history.flush()
+        sent += more
+    sorted(daemon.folder.history.iterdir())[1].write_bytes(b"")
+    daemon.restart(), daemon.save()
+    sent += played(daemon, [("X", START + 100 * MINUTE, 3.0)])
+    assert_exact(daemon, sent)
+
+
+def test_a_correction_that_only_memory_still_has_stands(start):
+    daemon = start(lateness="2h")
+    sent = played(daemon, bars(0, 300))
+    sent += played(daemon, [("X", START + 290 * MINUTE, 500.0)])
+    sent += played(daemon, bars(300, 301))
+    sorted(daemon.folder.history.iterdir())[1].unlink()
+    daemon.restart()
+    sent += played(daemon, [("X", START + 100 * MINUTE, 3.0)])
+    assert_exact(daemon, sent)
+
+
+def test_a_journal_that_ends_before_the_history_holds_up_no_order(start):
+    daemon = start()
+    sent = played(daemon, bars(0, 100))
+    daemon.send(more := bars(100, 200))
+    daemon.read(), daemon.scorer.archive.history.flush(), daemon.scorer.close()
+    [segment] = daemon.folder.journal.iterdir()
+    segment.write_bytes(segment.read_bytes()[:-2000])  # as after a power cut
+    (daemon.folder.commands / "2027-notes").touch()
+    daemon.scorer = Scorer(daemon.folder, daemon.settings)  # as a command does it, with no new segment
+    daemon.order(Retract("X", None, START, START + 1))
+    assert_exact(daemon, sent[1:] + more)
+
+
+def test_a_disk_that_is_slow_to_show_what_was_freed_costs_one_file(start, monkeypatch):
+    daemon = start(min_free_disk="1MB")
+    for first in range(0, 500, 100):
+        played(daemon, bars(first, first + 100))
+    monkeypatch.setattr(folder_module.StateFolder, "free_bytes", lambda _: 1_999_999)
+    daemon.scorer.tidy(), daemon.scorer.close()
+    assert len(list(daemon.folder.history.iterdir())) == 4

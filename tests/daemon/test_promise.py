@@ -144,7 +144,7 @@ def test_at_a_limit_the_figures_are_those_of_the_history(chosen, limit, seed):
             daemon.send(records[at : at + 150])
             chance.choice([daemon.settle, daemon.save, daemon.restart])()
         daemon.save()
-        stored = daemon.scorer.archive.read(lambda history: history.between(None).collect(), 0).sort("seq")
+        stored = daemon.scorer.archive.read(lambda history: history.between(None).collect()).sort("seq")
         kept = [
             (symbol, time, value) if model is None else (symbol, model, issued, time, value)
             for symbol, model, issued, time, value in stored.select(

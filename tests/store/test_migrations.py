@@ -6,8 +6,10 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from click.testing import CliRunner
 
 import streameval
+from streameval.commands.cli import commands
 from streameval.commands.reshard import reshard
 from streameval.engine.core import Engine
 from streameval.model.figures import SIGNIFICANCE
@@ -121,3 +123,22 @@ def test_shards_of_format_1_can_be_moved(tmp_path):
             worker.writer.append(Message(topic, payload, worker.scorer.clock.latest(), False))
         expected = [row for path in old for row in released_scores(path.name)]
         assert_same_scores(worker.rows(), expected)
+
+
+def test_importing_its_prices_makes_its_whole_past_correctable(tmp_path):
+    shutil.unpack_archive(OLD / "single.tar.gz", state := tmp_path / "state", filter="data")
+    prices, forecasts = (
+        pl.DataFrame(each).with_columns(symbol=pl.lit("BBB")) for each in format_1.records("BBB")
+    )
+    prices.write_parquet(tmp_path / "prices.parquet")
+    wrong = format_1.START + 60 * 300
+    for order in (
+        ["import", "--prices", tmp_path / "prices.parquet"],
+        ["retract", "--symbol", "BBB", "--time", wrong],
+    ):
+        CliRunner().invoke(commands, [*map(str, order), "--state", str(state)], catch_exceptions=False)
+    settings = {"windows": "20,1h,12h", "horizons": "1m,5m", "benchmark": "no-change"}
+    with Stepper(state, **settings) as daemon:
+        got = [row for row in daemon.rows() if row["symbol"] == "BBB"]
+    kept = prices.filter(pl.col("time") != wrong), forecasts.with_columns(model=pl.lit("m"))
+    assert_same_scores(got, streameval.score(*kept, **settings).to_dicts())

@@ -62,12 +62,19 @@ class Retention:
         gone: Mask = (self.gone_from[symbols] <= times) & (times < self.gone_to[symbols])
         return gone
 
-    def lose(self, symbols: Ints, first: Ints, last: int) -> None:
+    def lose(self, symbols: Ints, first: Ints, last: Ints) -> None:
         """The history no longer has these stretches. What lies above the floor is still whole in memory."""
         end = np.minimum(last + 1, self.floor[symbols])
         lost = first < end
         np.minimum.at(self.gone_from, symbols[lost], first[lost])
         np.maximum.at(self.gone_to, symbols[lost], end[lost])
+
+    def recover(self, symbols: Ints, first: Ints, last: Ints) -> None:
+        """The history has these stretches again. One that reaches the end of what was gone shortens that."""
+        healed = (first < self.gone_to[symbols]) & (last >= self.gone_to[symbols] - 1)
+        self.gone_to[symbols[healed]] = first[healed]
+        none_left = self.gone_to <= self.gone_from
+        self.gone_from[none_left], self.gone_to[none_left] = FOREVER, NEVER
 
     def prune(self, chosen: Mask) -> None:
         """Raise the floor of the chosen symbols, and drop what no window and no record above it can need."""

@@ -1,10 +1,14 @@
 """What a file of the history says about itself, so that most files need not be opened."""
 
+import re
 from collections.abc import Sequence
 
 import msgspec
 
 from streameval.store.journal import Position
+
+# The first seq, the end, the segment that the journal had reached, and the CRC-32.
+FILE_NAME = re.compile(r"[0-9]{15}-[0-9]{15}-([0-9]+)-[0-9a-f]{8}\.parquet")
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -28,6 +32,10 @@ class Extent(msgspec.Struct, frozen=True):
     first_arrival: int
     last_arrival: int
     mark: Mark
+
+    def meets(self, start: int, end: int) -> bool:
+        """Whether a stamp or a target in it may lie from `start` up to `end`."""
+        return self.last_time >= start and self.first_stamp < end
 
     def covers(self, other: "Extent") -> bool:
         return self.first_seq <= other.first_seq and other.end_seq <= self.end_seq

@@ -1,10 +1,10 @@
 """Writing and listing the history's files. A file never changes: another takes its place."""
 
 import contextlib
+import errno
 import fcntl
 import io
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,12 +12,12 @@ from pathlib import Path
 
 import msgspec
 import polars as pl
+from isal.isal_zlib import crc32
 
 from streameval.store.folder import checksum, create_private, sync
-from streameval.store.history.extent import Extent, Mark
+from streameval.store.history.extent import FILE_NAME, Extent, Mark
 from streameval.store.history.records import SCHEMA, TIMES, stamp
 
-_NAME = re.compile(r"[0-9]{15}-[0-9]{15}-([0-9a-f]{8})\.parquet")  # the first seq, the end, and the CRC-32
 _ROW_GROUP = 32_768  # small, since reading one symbol reads all of each group that it is in
 _INSTANT = pl.Datetime("us", "UTC")
 
@@ -33,9 +33,11 @@ class File:
     def is_sound(self) -> bool:
         try:
             status = self.path.stat()
-        except FileNotFoundError:
+            return self.path.stem.endswith(_checksum(self.path, status.st_size, status.st_mtime_ns))
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.EIO):
+                raise
             return False
-        return self.path.stem.endswith(_checksum(self.path, status.st_size, status.st_mtime_ns))
 
 
 @lru_cache(maxsize=20_000)
@@ -63,6 +65,12 @@ def extent_of(records: pl.DataFrame, first_seq: int, end_seq: int, mark: Mark) -
     return Extent(first_seq, end_seq, **measures.row(0, named=True), mark=mark)
 
 
+def _metadata(extent: Extent) -> dict[str, str]:
+    """It has a checksum of its own, as it is trusted long before the whole file is checked."""
+    text = msgspec.json.encode(extent)
+    return {"streameval": text.decode(), "streameval_crc": str(crc32(text))}
+
+
 def write(folder: Path, records: pl.DataFrame, extent: Extent) -> File:
     """Whole or not at all. Each symbol's records must be in the order of their `seq`."""
     # In memory first, since Polars would hide why the disk refused it.
@@ -70,16 +78,15 @@ def write(folder: Path, records: pl.DataFrame, extent: Extent) -> File:
         content := io.BytesIO(),
         compression_level=1,
         row_group_size=_ROW_GROUP,
-        metadata={"streameval": msgspec.json.encode(extent).decode()},
+        metadata=_metadata(extent),
     )
     draft = folder / "partial"
     try:
         with create_private(draft) as file:
             file.write(content.getbuffer())
         sync(draft)
-        path = draft.rename(
-            folder / f"{extent.first_seq:015}-{extent.end_seq:015}-{checksum(draft):08x}.parquet"
-        )
+        covered = f"{extent.first_seq:015}-{extent.end_seq:015}-{extent.mark.position.segment}"
+        path = draft.rename(folder / f"{covered}-{checksum(draft):08x}.parquet")
     finally:
         draft.unlink(missing_ok=True)
     sync(folder)
@@ -88,24 +95,33 @@ def write(folder: Path, records: pl.DataFrame, extent: Extent) -> File:
 
 def listed(folder: Path, on_damage: OnDamage) -> tuple[list[File], list[File]]:
     """The files in order, and apart from them those that others have replaced."""
-    files = []
-    for path in folder.glob("*.parquet"):
-        try:
-            if _NAME.fullmatch(path.name):
-                with path.open("rb") as file:
-                    extent = msgspec.json.decode(pl.read_parquet_metadata(file)["streameval"], type=Extent)
-                files.append(File(path, extent, path.stat().st_size))
-        except FileNotFoundError:
-            continue
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, msgspec.DecodeError, KeyError):
-            on_damage(path, "it is not a file of the history")
+    files = [file for path in folder.glob("*.parquet") if (file := _open(path, on_damage))]
     current: list[File] = []
     replaced: list[File] = []
     for each in sorted(
         files, key=lambda file: (file.extent.first_seq, -file.extent.end_seq, file.extent.rows)
     ):
+        if current and current[-1].extent.covers(each.extent) and not current[-1].is_sound():
+            on_damage(current.pop().path, "it does not match its checksum")
         (replaced if current and current[-1].extent.covers(each.extent) else current).append(each)
     return current, replaced
+
+
+def _open(path: Path, on_damage: OnDamage) -> File | None:
+    if not FILE_NAME.fullmatch(path.name):
+        return None
+    try:
+        with path.open("rb") as file:
+            metadata, size = pl.read_parquet_metadata(file), os.fstat(file.fileno()).st_size
+        extent = msgspec.json.decode(metadata["streameval"], type=Extent)
+        if _metadata(extent).items() <= metadata.items():
+            return File(path, extent, size)
+    except FileNotFoundError:
+        return None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, msgspec.DecodeError, KeyError):
+        pass
+    on_damage(path, "its metadata cannot be read")
+    return None
 
 
 @contextlib.contextmanager

@@ -30,9 +30,8 @@ class Reading:
 
     files: Sequence[File]
     unwritten: Sequence[pl.DataFrame] = ()
-    on_damage: Callable[[Path], None] | None = (
-        None  # if given, a damaged file is passed over and does not raise
-    )
+    # If given, a damaged file is passed over and does not raise.
+    on_damage: Callable[[Path], None] | None = None
 
     def _scan(self, symbols: Collection[str] | None, wanted: Callable[[Extent], bool]) -> pl.LazyFrame:
         chosen = []
@@ -59,12 +58,12 @@ class Reading:
         self, symbols: Collection[str] | None, start: int = NEVER, end: int = FOREVER
     ) -> pl.LazyFrame:
         """The records whose stamp is from `start` up to `end`. Each symbol's are in order of arrival."""
-        rows = self._scan(symbols, lambda extent: extent.last_time >= start and extent.first_stamp < end)
+        rows = self._scan(symbols, lambda extent: extent.meets(start, end))
         return rows.filter(stamp.is_between(start, end, closed="left"))
 
     def with_times(self, symbols: Collection[str], start: int, end: int) -> pl.LazyFrame:
         """Likewise, by a price's time and a forecast's target."""
-        rows = self._scan(symbols, lambda extent: extent.last_time >= start and extent.first_stamp < end)
+        rows = self._scan(symbols, lambda extent: extent.meets(start, end))
         return rows.filter(pl.col("time").is_between(start, end, closed="left"))
 
     def begins(self) -> int:
@@ -73,7 +72,7 @@ class Reading:
 
     def longest_lead(self, start: int, end: int) -> int:
         """No less than that of any forecast whose target is from `start` up to `end`."""
-        near = [f.extent for f in self.files if f.extent.last_time >= start and f.extent.first_stamp < end]
+        near = [f.extent for f in self.files if f.extent.meets(start, end)]
         recent = [frame.select((pl.col("time") - stamp).max()).item() for frame in self.unwritten]
         return max([0, *(extent.longest_lead for extent in near), *recent])
 
@@ -91,14 +90,15 @@ class Reading:
         while left := {
             symbol: time for symbol, time in left.items() if (time < limit if after else time > limit)
         }:
-            low, high = min(left.values()), max(left.values())
-            start, end = (low, high + span) if after else (low - span, high)
-            own = _own(left)
-            rows = self.between(left, start, end).filter(is_price, stamp >= own if after else stamp < own)
-            rows_found = standing(rows.collect()).sort("time", "seq", descending=[after, False])
-            found.append(rows_found.unique("symbol", keep="last"))
-            settled = set(found[-1]["symbol"])
-            left = {symbol: end if after else start for symbol in left if symbol not in settled}
+            near = {symbol: time if after else time - span for symbol, time in left.items()}
+            rows = self.between(left, min(near.values()), max(near.values()) + span).filter(is_price)
+            rows = rows.filter((stamp - _own(near)).is_between(0, span, closed="left"))
+            nearest_last = standing(rows.collect(engine="streaming")).sort(
+                "time", "seq", descending=[after, False]
+            )
+            found.append(nearest_last.unique("symbol", keep="last"))
+            done = set(found[-1]["symbol"])
+            left = {symbol: time + span * after for symbol, time in near.items() if symbol not in done}
             span *= 8
         return pl.concat(found)
 
@@ -124,28 +124,32 @@ class Reading:
 
         return (read(first, end) for first, end in pairwise(edges))
 
-    def has_earlier(self, frame: pl.DataFrame) -> pl.Series:
-        """For each price or forecast, whether one with its key arrived before it, even if that was taken back."""
-        keys = as_records(frame).select(*KEY, "arrival")
+    def known(self, records: pl.DataFrame) -> pl.DataFrame:
+        """For each record, the `first_arrival`, `last_seq` and `last_value` of the rows with its key, or nulls."""
+        keys = records.select(KEY)
         start, end = keys.select(stamp.min(), end=stamp.max() + 1).row(0)
         rows = self.between(keys["symbol"].unique().to_list(), start, end)
-        firsts = (
-            rows.join(keys.lazy(), on=KEY, how="semi", nulls_equal=True)
+        alike = rows.join(keys.lazy(), on=KEY, how="semi", nulls_equal=True).collect(engine="streaming")
+        found = (
+            alike.sort("seq")
             .group_by(KEY)
-            .agg(first=pl.col("arrival").min())
+            .agg(
+                first_arrival=pl.col("arrival").min(),
+                last_seq=pl.col("seq").last(),
+                last_value=pl.col("value").last(),
+            )
         )
-        joined = keys.join(
-            firsts.collect(engine="streaming"), on=KEY, how="left", nulls_equal=True, maintain_order="left"
-        )
-        return (joined["first"] < joined["arrival"]).fill_null(False)
+        return keys.join(found, on=KEY, how="left", nulls_equal=True, maintain_order="left").drop(KEY)
 
     def without_repeats(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A broker repeats a retained message at each subscription, so it must replace and revive nothing."""
         if not frame["retained"].any():
             return frame
-        repeated = ~as_records(frame).select(pl.struct(KEY).is_first_distinct()).to_series()
-        retained = frame["retained"].arg_true()
-        repeated.scatter(retained, repeated.gather(retained) | self.has_earlier(frame[retained]))
+        records, retained = as_records(frame), frame["retained"].arg_true()
+        repeated = ~records.select(pl.struct(KEY).is_first_distinct()).to_series()
+        # After a crash the history may have this very message, which is no repeat.
+        earlier = self.known(records[retained])["first_arrival"] < records["arrival"].gather(retained)
+        repeated.scatter(retained, repeated.gather(retained) | earlier.fill_null(False))
         return frame.filter(~(repeated & frame["retained"]))
 
 

@@ -25,14 +25,20 @@ _GRAIN = 20
 class Loss:
     """Records that are no longer in the history."""
 
-    first: int  # the earliest stamp
-    last: int  # the latest time that a pair could have needed them for
-    symbols: frozenset[str] | None = None  # None: it could be any
+    extent: Extent  # of the file that they were in
+    # Each symbol's earliest stamp, and the latest time that a pair could need them for. None if that is not known.
+    spans: Mapping[str, tuple[int, int]] | None = None
     unneeded: bool = False  # no window and no pending forecast rests on them
 
     @classmethod
-    def of(cls, extent: Extent) -> Self:
-        return cls(extent.first_stamp, extent.last_time)
+    def of(cls, file: File) -> Self:
+        """All of a file that is still there."""
+        return cls(file.extent, _spans(files.scan([file]), pl.col("time")) if file.is_sound() else None)
+
+
+def _spans(records: pl.LazyFrame, last: pl.Expr) -> dict[str, tuple[int, int]]:
+    spans = records.group_by("symbol").agg(first=stamp.min(), last=last.max()).collect()
+    return {symbol: (first, last) for symbol, first, last in spans.iter_rows()}
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ def _read(some: Sequence[File]) -> pl.DataFrame:
 
 def expire(
     folder: Path, history: Reading, overdue: Sequence[File], needed_from: Mapping[str, int]
-) -> Iterator[tuple[File, File | None, list[Loss]]]:
+) -> Iterator[tuple[File, File | None, Loss]]:
     """Each file that has changed, what is left of it, and what was lost. Needed rows stay, whatever their age."""
     # The last price before a forecast's issue is its base, however old it is.
     keep_from = dict(needed_from) | dict(history.nearest_prices(needed_from).select("symbol", "time").rows())
@@ -75,14 +81,12 @@ def expire(
         records, old = _read([file]), file.extent
         kept, dropped = records.filter(needed), records.filter(~needed)
         if dropped.height:
-            spans = dropped.group_by("symbol").agg(first=stamp.min(), last=stamp.max())
-            alike = spans.group_by("first", "last").agg("symbol").rows()
-            losses = [Loss(first, last, frozenset(symbols), unneeded=True) for first, last, symbols in alike]
+            loss = Loss(old, _spans(dropped.lazy(), stamp), unneeded=True)
             if kept.is_empty():
-                yield file, None, losses
+                yield file, None, loss
             else:
                 extent = files.extent_of(kept, old.first_seq, old.end_seq, old.mark)
-                yield file, files.write(folder, kept, extent), losses
+                yield file, files.write(folder, kept, extent), loss
 
 
 def next_merge(listed: Sequence[File], policy: Policy) -> list[File]:

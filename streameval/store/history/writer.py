@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 FILE_ROWS = 400_000  # so many records in memory call for a file
 _MOST_UNWRITTEN_ROWS = 4 * FILE_ROWS
-_MOST_FRAMES = 50
+_MOST_FRAMES, _SMALL_FRAME_ROWS = 50, 2500  # so many small frames are made one
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class History:
         """`expected` are the files that a snapshot knew of, at the position that it had `reached` in the journal."""
         self._folder, self._policy = folder, policy
         self._thread = ThreadPoolExecutor(1, "history")
-        self._job: Future[None] | None = None
+        self._jobs: list[Future[None]] = []
         self._reading = threading.Lock()  # no file is deleted while it is held
         self._lock = threading.Lock()  # for the lists below
         self._files, self._replaced = files.listed(folder.history, folder.set_aside)
@@ -61,7 +61,13 @@ class History:
         self._next_seq = self._first_open = known[-1].end_seq if known else 0
         self.mark = present[-1].mark if present else Mark()
         self.advance(max(reached, self.mark.position))
-        self.missing = missing(expected, present)
+        self._losses += map(Loss, missing(expected, present))
+        newer = [extent for extent in present if not expected or extent.end_seq > expected[-1].end_seq]
+        starts = [expected[-1].end_seq if expected else 0, *(extent.end_seq for extent in newer)]
+        # Where a file that was written after the snapshot is missing, the seq at which the last such hole ends.
+        self.hole_end = max(
+            (e.first_seq for e, start in zip(newer, starts, strict=False) if e.first_seq > start), default=0
+        )
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -81,7 +87,7 @@ class History:
             self._open.append(
                 records.with_columns(pl.int_range(first, self._next_seq, eager=True).alias("seq"))
             )
-            small = [frame for frame in self._open[-_MOST_FRAMES:] if frame.height < _MOST_FRAMES**2]
+            small = [frame for frame in self._open[-_MOST_FRAMES:] if frame.height < _SMALL_FRAME_ROWS]
             if len(small) == _MOST_FRAMES:
                 self._open[-_MOST_FRAMES:] = [pl.concat(small, rechunk=True)]
 
@@ -93,7 +99,7 @@ class History:
             if self._unwritten_rows() > _MOST_UNWRITTEN_ROWS:
                 self._catch_up()
             else:
-                self._job = self._thread.submit(self._write_quietly)
+                self._jobs.append(self._thread.submit(self._write_quietly))
 
     def add_part(self, command: str, records: pl.DataFrame) -> None:
         """Store the next part of a command's records, or raise OSError. `mark` says how far the command got."""
@@ -124,7 +130,7 @@ class History:
             self.flush()
         except OSError:
             with self._lock:
-                self._losses += [Loss.of(sealed.extent) for sealed in self._sealed]
+                self._losses += [Loss(sealed.extent) for sealed in self._sealed]
                 log.error(
                     "%d records are lost to the history, as they could not be written", self._unwritten_rows()
                 )
@@ -147,28 +153,27 @@ class History:
 
     def take_losses(self) -> list[Loss]:
         """What has left the history since this was last asked."""
-        if self._job and self._job.done():
-            job, self._job = self._job, None
-            job.result()  # a fault of ours on that thread must not pass unseen
+        while self._jobs and self._jobs[0].done():
+            self._jobs.pop(0).result()  # a fault of ours on that thread must not pass unseen
         with self._lock:
             losses, self._losses = self._losses, []
         return losses
 
     def _set_aside(self, file: File) -> None:
-        if self._swap([file], None, Loss.of(file.extent), delete=False):
+        if self._swap([file], None, Loss(file.extent), delete=False):
             if file.path.exists():
                 self._folder.set_aside(file.path, "it does not match its checksum")
             else:
                 log.error("%s is missing from the history", file.path)
 
-    # On the history's own thread
-
     def tend(self, now: int, needed_from: Callable[[], dict[str, int]]) -> None:
         """Start to drop what is past its time or its room, and to merge small files."""
-        if not self._job or self._job.done():
+        if all(job.done() for job in self._jobs):
             overdue = self._policy.overdue(self._files.copy(), now, self._expired_at)
             self._expired_at = now if overdue else self._expired_at
-            self._job = self._thread.submit(self._tend, overdue, needed_from() if overdue else {})
+            self._jobs.append(self._thread.submit(self._tend, overdue, needed_from() if overdue else {}))
+
+    # On the history's own thread
 
     def _write_quietly(self) -> None:
         with contextlib.suppress(OSError):  # `failure` says it, and the next snapshot tries again
@@ -192,11 +197,15 @@ class History:
         self._make_room()
 
     def _make_room(self) -> None:
-        while self._files and (cause := self._policy.lack_of_room(self.size, self._folder.free_bytes())):
+        if not self._policy.lack_of_room(self.size, self._folder.free_bytes()):
+            return
+        # Counted and not measured again, as some file systems are slow to show what was freed.
+        free = self._folder.free_bytes() + sum(file.size for file in self._replaced)
+        while self._files and (cause := self._policy.lack_of_room(self.size, free)):
             oldest = self._files[0]
-            self._swap([oldest], None, Loss.of(oldest.extent))
-            self._delete_replaced(at_once=True)
-            self.cut_short = cause
+            self._swap([oldest], None, Loss.of(oldest))
+            self.cut_short, free = cause, free + oldest.size
+        self._delete_replaced(at_once=True)
 
     def _tend(self, overdue: list[File], needed_from: dict[str, int]) -> None:
         try:
@@ -205,8 +214,8 @@ class History:
                 self.cut_short = ""
                 with self._lock:
                     reading = Reading(self._files.copy())
-                for file, kept, losses in upkeep.expire(self._folder.history, reading, overdue, needed_from):
-                    self._swap([file], kept, *losses)
+                for file, kept, loss in upkeep.expire(self._folder.history, reading, overdue, needed_from):
+                    self._swap([file], kept, loss)
             while run := upkeep.next_merge(self._files.copy(), self._policy):
                 self._swap(run, upkeep.merge(self._folder.history, run))
             self._delete_replaced()
