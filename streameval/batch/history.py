@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import polars as pl
@@ -14,8 +14,11 @@ from streameval.engine.rules import Rules
 from streameval.inputs.period import Period
 from streameval.model.arrays import FOREVER, NEVER
 from streameval.model.errors import UserError
+from streameval.model.frames import CLOCK_SKEW
 from streameval.outputs.account import Note
 from streameval.settings import Settings
+from streameval.settings.definition import flag
+from streameval.settings.inputs import FileSettings, InputSettings
 from streameval.store import stored
 from streameval.store.history.reading import Reading
 from streameval.store.history.records import as_frames
@@ -25,12 +28,16 @@ def settings_of_state(given: Settings, folders: Sequence[Path]) -> Settings:
     """The daemon's own, under those that were given. Its windows make way for `all`."""
     first, *others = (stored.settings_with_history(folder) for folder in folders)
 
+    of_files = {field.name for group in (InputSettings, FileSettings) for field in fields(group)} - {
+        "timezone"
+    }
+    if useless := sorted(given.flagged & {*of_files, "market"}):
+        raise UserError(f"{flag(useless[0])} is about reading files, and a history has been read already")
+
     def chosen(own: Settings) -> Settings:
-        markets = {
-            name: {k: v for k, v in market.items() if k != "windows"} for name, market in own.markets.items()
-        }
-        values = {name: getattr(given, name) for name in (*given.given, "windows")}
-        return replace(replace(own, markets=markets, max_symbols=FOREVER, max_series=FOREVER), **values)
+        values = {name: getattr(given, name) for name in (*given.given, "windows", "flagged")}
+        unlimited = replace(own.overruling_markets({"windows"}), max_symbols=FOREVER, max_series=FOREVER)
+        return replace(unlimited, **values)
 
     def scoring(own: Settings) -> list[Rules]:
         return [
@@ -70,9 +77,11 @@ def of_history(settings: Settings, folders: Sequence[Path], period: Period) -> I
 
         def take(symbols: list[str]) -> Frames:
             parts = [as_frames(_records(reading, symbols, first, last)) for reading in readings]
-            return pl.concat(part[0] for part in parts).drop("arrival"), pl.concat(part[1] for part in parts)
+            # The daemon holds a price until its time comes, so it is in no figure yet.
+            prices = pl.concat(part[0] for part in parts).filter(pl.col("time") <= period.now + CLOCK_SKEW)
+            return prices.drop("arrival"), pl.concat(part[1] for part in parts)
 
-        yield Source(sizes_of(counts), take, claims_in(*counts), notes)
+        yield Source(sizes_of(counts), take, claims_in(settings.markets, *counts), notes)
 
 
 def _records(reading: Reading, symbols: list[str], first: int, last: int) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import reduce
 from operator import add
 from pathlib import Path
@@ -26,6 +26,7 @@ from streameval.model.errors import UserError
 from streameval.model.markets import DEFAULT_MARKET
 from streameval.outputs.account import Note, explain
 from streameval.settings import Settings
+from streameval.settings.scoring import ScoringSettings
 
 # Symbols are independent, so a large input is scored in parts: on every core, and in memory that is reused.
 _PART_ROWS = 200_000, 1_000_000  # the least and the most
@@ -78,6 +79,10 @@ def evaluate(
         from streameval.batch import history  # late: a state folder needs POSIX locks, and files do not
 
         settings = history.settings_of_state(settings, states)
+    # A flag is there to try something out, so it holds for markets that have a value of their own too.
+    settings = settings.overruling_markets(
+        settings.flagged & {field.name for field in fields(ScoringSettings)}
+    )
     markets = {market: Rules.of(own) for market, own in settings.by_market().items()}
     bounds = {market: period.bounds(rules.timezone) for market, rules in markets.items()}
     membership = settings.membership()

@@ -59,4 +59,4 @@ def of_files(settings: Settings, inputs: Mapping[str, Any]) -> Source:
     notes = [*(Note(text) for text in batch.notes), *(Note(text, warning=True) for text in batch.warnings)]
     if batch.filtered:
         notes.append(Note(f"{batch.filtered:,} left out by --price-where or --forecast-where."))
-    return Source(sizes, take, claims_in(*frames), notes, batch.refusals)
+    return Source(sizes, take, claims_in(settings.markets, *frames), notes, batch.refusals)

@@ -56,7 +56,7 @@ def run_import(given: Settings, files: Mapping[str, Path | None]) -> int:
         parts=-(-records.height // FILE_ROWS),
         first_stamps=dict(records.group_by("symbol").agg(stamp.min()).sort("symbol").rows()),
         streams=records.select("symbol", "model").unique().drop_nulls().rows(),
-        claims=claims_in(records),
+        claims=claims_in(settings.markets, records),
         price_spans={symbol: (first, last) for symbol, first, last in price_spans.rows()},
     )
     if is_new:

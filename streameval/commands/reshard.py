@@ -134,7 +134,7 @@ def _of_market(markets: list[str], market: str, state: Snapshot) -> Tables:
 
 def _existing(paths: list[Path]) -> list[Path]:
     for at, path in enumerate(paths):
-        if not (path.is_dir() and StateFolder(path).identity()):
+        if not (path.is_dir() and (StateFolder(path).identity() or StateFolder(path).history.is_dir())):
             raise UserError(f"{path} is not a state folder; a worker makes its own when it first starts")
         if any(map(path.samefile, paths[:at])):
             raise UserError(f"{path} is named twice")

@@ -81,7 +81,7 @@ class Archive:
             return rows.group_by("symbol", "market").agg(first=stamp.min()).collect(engine="streaming")
 
         found = self.read(newer)
-        self._desk.claim(claims_in(found))
+        self._desk.claim(claims_in(self._desk.engines, found))
         firsts = found.group_by("symbol").agg(pl.col("first").min()).sort("symbol")
         self._desk.mark_stale(dict(firsts.rows()), whole=True)
 

@@ -84,7 +84,7 @@ class Orders:
                 if not left and self._desk.absences.shelved:
                     text += f" The daemon has no memory to score {counted(len(self._desk.absences.shelved), 'symbol')}."
                 reply = Reply(text, left=len(left))
-                self._showing[ticket] = reply, left
+                self._showing[ticket] = reply, symbols
                 with contextlib.suppress(FileNotFoundError):
                     ticket.answer(reply)
             if not left:
@@ -149,13 +149,14 @@ class Orders:
         desk.mark_stale({order.symbol: found.select(stamp.min()).item() or NEVER})
         # A window that counts over a whole market now reaches back to products that had left it.
         counts = [window.size for window in engine.rules.parsed_windows if window.kind == "count"]
-        recalled = desk.recall_expired(desk.market_of(order.symbol), most=2 * max(counts, default=0) + 10)
+        products = desk.absences.expired() if engine.rules.expiring else []
+        desk.recall_expired(desk.market_of(order.symbol), most=2 * max(counts, default=0) + 10)
         text = f"Took back {counted(archive.history.mark.records, noun)} of {order.symbol!r}."
         if found["time"].is_between(*engine.gone().get(order.symbol, (0, 0)), closed="left").any():
             text += (
                 " Some lie where the history has a hole, and the live windows keep the pairs that they made."
             )
-        return text, [order.symbol, *recalled]
+        return text, [order.symbol, *products]
 
     def _import(self, archive: Archive, ticket: Ticket, order: Import, parts_in: int) -> _Done | None:
         desk = self._desk

@@ -19,9 +19,8 @@ _SCHEMAS: dict[str, dict[str, type]] = {
 class Absences:
     def __init__(self) -> None:
         self.stale: dict[str, int] = {}  # the time of each one's earliest change; the longest waiting first
-        self.whole: set[str] = (
-            set()
-        )  # the stale ones to be read from that time, even if no window seems to need it
+        # The stale ones to be read from that time, even if no window seems to need it.
+        self.whole: set[str] = set()
         self.shelved: dict[str, int] = {}  # the bytes that each took in memory
         self._symbols: dict[str, tuple[int, bool]] = {}  # when each retired, and whether it was by expiring
         self._streams: dict[str, dict[str, int]] = defaultdict(dict)  # by symbol and model, when each retired

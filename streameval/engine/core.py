@@ -142,6 +142,10 @@ class Engine:
         """The time of each symbol's earliest record that a window or a pending forecast rests on."""
         return self._by_name(self._state.retention.needed_from())
 
+    @property
+    def market_clock(self) -> int:
+        return self._state.prices.market_clock
+
     def expect_any_past(self, symbols: Sequence[str]) -> None:
         """Their streams may have a past in the history that is older than any forecast that memory has seen."""
         names = self._state.names

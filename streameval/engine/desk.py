@@ -16,10 +16,13 @@ from streameval.model.factorize import factorize
 from streameval.model.markets import Membership
 
 
-def claims_in(*frames: pl.DataFrame) -> dict[str, str]:
-    """For each symbol that came on a market's own topics, that market."""
-    marked = (frame.select("symbol", "market").drop_nulls() for frame in frames if "market" in frame.columns)
-    return {symbol: market for frame in marked for symbol, market in frame.unique(maintain_order=True).rows()}
+def claims_in(markets: Iterable[str], *frames: pl.DataFrame) -> dict[str, str]:
+    """For each symbol that came on the own topics of some of these markets, the first of them."""
+    marked = [frame.select("symbol", "market").drop_nulls() for frame in frames if "market" in frame.columns]
+    pairs = {pair for frame in marked for pair in frame.unique().rows()}
+    order = {market: number for number, market in enumerate(markets)}
+    known = (pair for pair in pairs if pair[1] in order)
+    return dict(sorted(known, key=lambda pair: -order[pair[1]]))
 
 
 class Desk:

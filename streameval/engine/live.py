@@ -107,7 +107,7 @@ class LiveDesk(Desk):
         refusals: list[Refusal] = []
         prices = refuse_far_ahead("price", prices, self.gate.limits.max_ahead, refusals)
         forecasts = refuse_far_ahead("forecast", forecasts, self.gate.limits.max_ahead, refusals)
-        self.claim(claims_in(prices, forecasts))
+        self.claim(claims_in(self.engines, prices, forecasts))
         if shelved := self.absences.shelved:
             absent = among(prices, shelved), among(forecasts, shelved)
             if self.has_history:
@@ -168,10 +168,13 @@ class LiveDesk(Desk):
             engine = self.engines[market]
             self.mark_stale({symbol: NEVER for symbol in own if symbol not in engine}, whole=True)
             changed = {symbol: absences.stale[symbol] for symbol in own}
+            clock = engine.market_clock
             engine.rebuild(changed, absences.whole, past, absences.retired_streams(own), now)
             absences.mark_fresh(own)
             self.mark_stale(engine.short_of_past(), whole=True)
-            if engine.rules.expiring:  # at once, as a great many products may have been recalled
+            if engine.rules.expiring and engine.market_clock < clock:  # its newest price was taken back
+                self.recall_expired(market)
+            elif engine.rules.expiring:  # at once, as a great many products may have been recalled
                 self._expire(engine, now)
 
     def needed_from(self) -> dict[str, int]:

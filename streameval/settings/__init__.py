@@ -5,7 +5,7 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -41,10 +41,17 @@ class Settings(  # type: ignore[misc]  # each group has `commands` of its own
 ):
     """Values that are read and checked. Durations are microseconds."""
 
-    given: frozenset[str] = dataclasses.field(
-        default=frozenset(), compare=False
-    )  # the names that are not defaults
+    # The names that are not defaults, and those among them that came as a flag or a keyword.
+    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False)
+    flagged: frozenset[str] = dataclasses.field(default=frozenset(), compare=False)
     config: Path | None = dataclasses.field(default=None, compare=False)  # the file that some came from
+
+    def overruling_markets(self, names: Collection[str]) -> "Settings":
+        """With these settings the same in every market."""
+        markets = {
+            market: {k: v for k, v in own.items() if k not in names} for market, own in self.markets.items()
+        }
+        return dataclasses.replace(self, markets=markets)
 
     def by_market(self) -> dict[str, "Settings"]:
         """Each market's own settings over the shared ones. The default market comes last."""
@@ -95,7 +102,7 @@ def from_command_line(command: str, flags: Mapping[str, object], config: Path | 
     """A flag beats a variable, which beats the file."""
     flagged = [(name, flag(name), value) for name, value in flags.items() if value is not None]
     settings = _build(command, [*(_from_file(config) if config else ()), *_from_environment(), *flagged])
-    return dataclasses.replace(settings, config=config)
+    return dataclasses.replace(settings, config=config, flagged=frozenset(name for name, _, _ in flagged))
 
 
 def from_keywords(command: str, **keywords: object) -> Settings:
@@ -103,7 +110,8 @@ def from_keywords(command: str, **keywords: object) -> Settings:
     taken = [name for _, name in headed(command)]
     for name in keywords.keys() - {*taken, "markets"}:
         raise UserError(f"{name} is not a setting of {command}{_suggestion(name, taken)}")
-    return _build(command, [(name, name, value) for name, value in keywords.items() if value is not None])
+    settings = _build(command, [(name, name, value) for name, value in keywords.items() if value is not None])
+    return dataclasses.replace(settings, flagged=settings.given)
 
 
 def _from_file(path: Path) -> Iterator[Given]:

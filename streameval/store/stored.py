@@ -48,7 +48,9 @@ def market_of(folder: StateFolder, settings: Settings, symbol: str) -> str:
     claims = {}
     if any(map(settings.has_own_topics, settings.markets)):
         with whole_history(folder.path, lambda _: None) as history:
-            claims = claims_in(history.between([symbol]).select("symbol", "market").unique().collect())
+            claims = claims_in(
+                settings.markets, history.between([symbol]).select("symbol", "market").unique().collect()
+            )
     return settings.membership().market_of(symbol, claims.get(symbol))
 
 

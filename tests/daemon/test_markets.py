@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -11,6 +12,7 @@ import streameval
 from streameval.batch.scoring import evaluate
 from streameval.daemon import problems
 from streameval.model.durations import DAY, HOUR, MINUTE, SECOND
+from streameval.model.errors import UserError
 from streameval.model.mqtt_message import Message
 from streameval.settings import from_keywords
 from streameval.store.inbox import Retract
@@ -225,7 +227,7 @@ def test_a_market_with_no_symbol_is_reported(tmp_path, monkeypatch):
 
 def test_the_daemon_names_a_steady_offset_and_its_cure_works(tmp_path):
     prices = [("X", START + hour * HOUR, float(hour)) for hour in range(20)]
-    forecasts = [("X", "m", time - HOUR, time + 15 * MINUTE, price + 1) for _, time, price in prices]
+    forecasts = [("X", "m", at - HOUR, at + 15 * MINUTE, price + 1) for _, at, price in prices]
     with Stepper(tmp_path / "before") as daemon:
         played(daemon, prices + forecasts)
         assert "set --price-shift=15m;" in found_problems(daemon)["offset"]
@@ -247,3 +249,44 @@ def test_the_daemon_reports_rows_that_replace_one_another(tmp_path):
         assert "INTERVENTION" in second_runs(daemon)["clash"]
     with Stepper(tmp_path / "after", price_where="INTERVENTION=0") as daemon:
         assert (second_runs(daemon), {row["mae"] for row in daemon.rows()}) == ({}, {1})
+
+
+def test_taking_back_a_trade_from_days_ahead_brings_the_products_back(tmp_path):
+    with Stepper(tmp_path, **EXPIRING | {"windows": "5,1d"}) as daemon:
+        sent = played(daemon, products(0, 130))
+        played(daemon, [wild := ("Q00129", START + 9 * DAY, 1.0)])
+        assert len(daemon.scorer.desk.symbols()) < 20
+        daemon.order(Retract(wild[0], None, wild[1], wild[1] + 1))
+        assert not daemon.scorer.can_rebuild
+        expected = reference.scores(*split(sent), feeding.rules(**daemon.given))
+        assert_same_scores(*([row for row in rows if row["pairs"]] for rows in (daemon.rows(), expected)))
+
+
+def test_in_score_a_flag_beats_a_markets_own_value_and_the_history_follows_a_renamed_market(tmp_path):
+    own = {"price_topic": "own/{symbol}", "average": "5m", "windows": "3"}
+    prices, forecasts = split(sent := bars(0, 100))
+    for name, part in (("old", prices[:50]), ("new", prices[50:])):
+        with Stepper(tmp_path, markets={name: own}) as daemon:
+            daemon.writer.append(
+                *(Message("own/X", each.payload, each.arrival, False) for each in map(message, part))
+            )
+            played(daemon, forecasts)
+    assert_same_scores(
+        streameval.score(state=tmp_path).to_dicts(), alone(sent, "X", average="5m", windows="all")
+    )
+    assert_same_scores(
+        streameval.score(state=tmp_path, average="2m").to_dicts(),
+        alone(sent, "X", average="2m", windows="all"),
+    )
+    with pytest.raises(UserError, match="--price-shift is about reading files"):
+        streameval.score(state=tmp_path, price_shift="1m")
+
+
+def test_the_history_scores_no_price_that_the_daemon_still_holds(tmp_path):
+    now = time.time_ns() // 1000
+    with Stepper(tmp_path) as daemon:
+        targets = now - HOUR, now + HOUR
+        played(
+            daemon, [record for at in targets for record in (("X", at, 1.0), ("X", "m", now - DAY, at, 2.0))]
+        )
+    assert streameval.score(state=tmp_path)["pairs"].max() == 1

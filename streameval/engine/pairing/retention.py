@@ -84,9 +84,8 @@ class Retention:
         )
         self.floor = np.where(chosen, np.maximum(self.floor, reach), self.floor)
         self.earliest_recent[chosen] = FOREVER
-        first_open = np.minimum(
-            self.floor - rules.delay, prices.settled_to()
-        )  # the first target that can change
+        # The first target that can still change.
+        first_open = np.minimum(self.floor - rules.delay, prices.settled_to())
 
         series = np.flatnonzero(chosen[symbol_of])
         picks, pairs, open_from = self._picks.stored, self._pairs.stored, first_open[symbol_of[series]]
