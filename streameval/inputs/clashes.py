@@ -34,6 +34,7 @@ Unused = Callable[[Array], Mapping[str, Column]]
 class Clash:
     kind: Kind
     values: dict[str, list[str]]  # of each column that tells the rows apart, with the likeliest to keep first
+    partial: frozenset[str]  # the columns that other rows lack, which a cure must not drop
 
     @property
     def problem(self) -> str:
@@ -47,7 +48,10 @@ class Clash:
         first = next(iter(self.values))
         if re.fullmatch(r"hour( ending)?|he|period|time", words(first)):
             return "write the time of day as 13:00, beside the date"
-        conditions = ",".join(f"{name}={values[0]}" for name, values in self.values.items())
+        conditions = ",".join(
+            f"{name}!={'|'.join(values[1:])}" if name in self.partial else f"{name}={values[0]}"
+            for name, values in self.values.items()
+        )
         flags = " ".join(f"--{kind}-where {shlex.quote(one_line(conditions))}" for kind in kinds)
         fields = " or ".join(shlex.quote(f"{field}={one_line(first)}") for field in lacking)
         naming = f", or keep all with --{self.kind}-fields {fields}" * (bool(lacking) and LENGTH not in first)
@@ -80,11 +84,13 @@ def find_clash(records: Records, unused: Unused) -> Clash | None:
             spellings, merged = np.unique(alike, return_inverse=True)
             marks[name] = spellings, merged[codes]
     telling = _telling(keys[rows], values, {name: codes[rows] for name, (_, codes) in marks.items()})
-    return (
-        Clash(records.kind, {name: _likeliest_first(name, *marks[name]) for name in telling})
-        if telling
-        else None
-    )
+    if not telling:
+        return None
+    partial = frozenset(name for name in telling if _blank_only_elsewhere(*marks[name], keys))
+    for name in partial:
+        spellings, codes = marks[name]
+        marks[name] = spellings, codes[(spellings != "")[codes]]
+    return Clash(records.kind, {name: _likeliest_first(name, *marks[name]) for name in telling}, partial)
 
 
 def _suspects(records: Records, keys: Array) -> Array:
@@ -167,6 +173,12 @@ def _candidates(records: Records, unused: Mapping[str, Column]) -> Iterator[tupl
             yield name + LENGTH, lengths(column, time, reader)
         elif records.kind == "forecast" and not records.column("issued"):
             yield name, column  # other times only say when a correction was made
+
+
+def _blank_only_elsewhere(spellings: Array, codes: Array, keys: Array) -> bool:
+    """Whether some rows have no value, and none of those shares its key with a row that has one."""
+    blank = (spellings == "")[codes]
+    return bool(blank.any() and not np.isin(keys[blank], keys[~blank]).any())
 
 
 def _likeliest_first(name: str, spellings: Array, codes: Array) -> list[str]:

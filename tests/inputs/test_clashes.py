@@ -185,6 +185,24 @@ def test_messages_are_reported_once_in_any_batching(size):
     assert ([row[2] for row in prices(cured)], cured.notes) == (list(range(50, 74)), [])
 
 
+def test_the_cure_keeps_the_symbols_that_lack_the_key():
+    sent = [("prices/A", {"time": START + 300 * step, "price": 7}) for step in range(30)]
+    sent += [
+        ("prices/N", {"time": START + 300 * step, "price": 50 + 20 * run, "INTERVENTION": run})
+        for step in range(6)
+        for run in (0, 1)
+    ]
+    [note] = decode(*sent).notes
+    assert '"INTERVENTION" ("0", "1")' in note
+    cured = decode(*sent, **cures(note)[0])
+    assert (sorted(row[2] for row in prices(cured)), cured.notes) == ([7] * 30 + [50] * 6, [])
+
+
+def test_a_blank_that_clashes_is_a_value_to_keep():
+    source = saved(RUNS.with_columns(pl.col("INTERVENTION").replace(0, None)).write_csv())
+    assert figures(source, FORECASTS, **cures(stop(source, FORECASTS))[0]) == [(24, 1)]
+
+
 def test_quantiles_in_one_message_are_reported():
     body = [
         {"issued": START, "horizon": "1h", "level": level, "value": level * 100} for level in (0.1, 0.5, 0.9)
