@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from streameval.engine.results import Account
+import polars as pl
+
+from streameval.engine.results import Account, Results
 from streameval.model.durations import format_duration
 from streameval.model.refusals import KINDS, Refusal
 from streameval.model.text import counted
@@ -17,12 +19,26 @@ class Note:
     warning: bool = False
 
 
-def explain(account: Account, refusals: Iterable[Refusal], known: Sequence[Note] = ()) -> list[Note]:
-    """After the notes that are `known` already. One of those may give a surer cause for unmatched forecasts."""
-    return [*known, *_notes(account, refusals, any("--max-price-age" in note.text for note in known))]
+def explain(
+    account: Account, refusals: Iterable[Refusal], known: Sequence[Note] = (), day_ahead: int = 0
+) -> list[Note]:
+    """After the notes that are `known` already. One of those may give a surer cause for unmatched forecasts.
+
+    `day_ahead` of the held prices are no cause for a warning.
+    """
+    unmatched_explained = any("--max-price-age" in note.text for note in known)
+    return [*known, *_notes(account, refusals, unmatched_explained, day_ahead)]
 
 
-def _notes(account: Account, refusals: Iterable[Refusal], unmatched_explained: bool) -> Iterator[Note]:
+def held_day_ahead(results: Results) -> int:
+    """The held prices of markets that stamp a period at its start, as auctions do that publish the day before."""
+    auctions = [name for name, rules in results.markets.items() if rules.stamp == "start"]
+    return int(results.symbols.filter(pl.col("market").is_in(auctions))["held"].sum())
+
+
+def _notes(
+    account: Account, refusals: Iterable[Refusal], unmatched_explained: bool, day_ahead: int
+) -> Iterator[Note]:
     accepted = " and ".join(counted(account.accepted[kind], kind) for kind in KINDS)
     yield Note(f"{accepted} accepted.")
     for kind, count in account.replaced.items():
@@ -36,7 +52,8 @@ def _notes(account: Account, refusals: Iterable[Refusal], unmatched_explained: b
     if account.pending:
         yield Note(
             f"{counted(account.pending, 'forecast')} pending: no price at or after the target yet. "
-            "If there should be one, check that prices and forecasts spell the symbol alike, and --timezone.",
+            "If there should be one, check that prices and forecasts spell the symbol alike, and --timezone. "
+            "For products that stop trading, set --expiring.",
             warning=account.pending + account.replaced["forecast"] >= forecasts,
         )
     if account.unmatched and unmatched_explained:
@@ -47,9 +64,11 @@ def _notes(account: Account, refusals: Iterable[Refusal], unmatched_explained: b
             "The market was closed, the feed has a hole, or prices are too sparse for that setting.",
             warning=2 * account.unmatched > forecasts,
         )
-    if account.held:
+    if day_ahead:
+        yield Note(f"{counted(day_ahead, 'day-ahead price')} held, to be scored when the time comes.")
+    if early := account.held - day_ahead:
         yield Note(
-            f"{counted(account.held, 'price')} held: stamped in the future, and scored when that time comes. "
+            f"{counted(early, 'price')} held: stamped in the future, and scored when that time comes. "
             "Unless these are day-ahead prices, check the feed's clock and --timezone.",
             warning=True,
         )

@@ -13,10 +13,10 @@ from aiohttp import web
 from streameval.daemon.monitor import Monitor
 from streameval.engine.desk import Desk
 from streameval.engine.results import Results
-from streameval.engine.rules import Rules, covering
-from streameval.outputs.account import Note, explain
+from streameval.engine.rules import Rules
+from streameval.outputs.account import Note, explain, held_day_ahead
 from streameval.outputs.page.document import PLOTLY_PATH, document, plotly_script
-from streameval.outputs.page.overview import at_horizon, judged, summary, table
+from streameval.outputs.page.overview import in_view, judged, summary, table
 from streameval.outputs.page.query import Query, QueryError, parse_query
 from streameval.outputs.page.symbol import pairs_csv, symbol_view
 from streameval.web.page_samples import sample_commands
@@ -45,7 +45,7 @@ def add_routes(app: web.Application, monitor: Monitor) -> None:
 class _Page:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        self._rules = covering(map(Rules.of, monitor.settings.by_market().values()))
+        self._markets = {name: Rules.of(own) for name, own in monitor.settings.by_market().items()}
         self._document = functools.cache(document)
         self._working = asyncio.Lock()
 
@@ -73,12 +73,8 @@ class _Page:
                 "refusals": list(reversed(refusals.latest)),
                 "samples": sample_commands(self._monitor.settings, intake.broker, int(time.time())),
             }
-            body = await _json(
-                lambda: (
-                    summary(results, self._rules, explain(results.account, refusals.totals(), problems))
-                    | live
-                )
-            )
+            notes = explain(results.account, refusals.totals(), problems, held_day_ahead(results))
+            body = await _json(lambda: summary(results, notes) | live)
         return await respond(request, "application/json", [body], _HEADERS)
 
     async def table(self, request: web.Request) -> web.StreamResponse:
@@ -114,7 +110,7 @@ class _Page:
 
     def _query(self, request: web.Request) -> Query:
         try:
-            return parse_query(request.query.items(), self._rules)
+            return parse_query(request.query.items(), self._markets)
         except QueryError as error:
             raise web.HTTPBadRequest(text=f"{error}\n", headers=_HEADERS) from None
 
@@ -141,8 +137,8 @@ def _refuse_other_sites(request: web.Request) -> None:
 
 
 def _table(results: Results, query: Query) -> object:
-    horizon = at_horizon(results, query.horizon)
-    return table(judged(results, horizon), horizon, query.window)
+    view = in_view(query.market, query.horizon)
+    return table(judged(results, view), view, query.window)
 
 
 def _fetcher(query: Query) -> Callable[[Desk], pl.DataFrame]:

@@ -32,6 +32,7 @@ def daemon(tmp_path_factory):
     [
         ("/?horizon=7m", "horizon: '7m' is not one of latest, 1s"),
         ("/?window=all", "window: 'all' is not one of 20, 1h, 1d"),
+        ("/?market=us", "market: 'us' is not one of default"),
         ("/?symbl=A", "'symbl' is not a parameter"),
         ("/?symbol=A&symbol=B", "symbol is given twice"),
         ("/?page=0", "page: '0' is not a page number"),

@@ -9,14 +9,12 @@ import polars.selectors as cs
 
 from streameval.engine.pairing.horizons import LATEST
 from streameval.engine.results import SERIES_KEY, Results
-from streameval.engine.rules import Rules
-from streameval.judge.leading import is_leading, leading_horizons
+from streameval.judge.leading import leading_horizons
 from streameval.judge.verdicts import judge, without_false_direction
 from streameval.model.figures import FIGURES, LEADING
 from streameval.outputs.account import Note
 from streameval.outputs.formats import FEW
 from streameval.outputs.page.columns import columns
-from streameval.outputs.page.query import EACH_LEADING
 
 PageData = dict[str, Any]
 
@@ -31,28 +29,11 @@ def judged(results: Results, *conditions: pl.Expr) -> Results:
     return replace(results, scores=without_false_direction(judge(scores)))
 
 
-def at_horizon(results: Results, horizon: str) -> pl.Expr:
-    return is_leading(results.scores) if horizon == EACH_LEADING else pl.col("horizon") == horizon
-
-
-def opening_horizon(results: Results) -> str:
-    leading = set(leading_horizons(results.scores).values())
-    return EACH_LEADING if len(leading) > 1 else min(leading, default=LATEST)
-
-
-def summary(results: Results, rules: Rules, notes: Sequence[Note]) -> PageData:
-    opening = opening_horizon(results)
-    present = set(results.scores["horizon"].unique()) | ({opening} & {EACH_LEADING})
-    degraded = results.alarms.filter("degraded")
+def summary(results: Results, notes: Sequence[Note]) -> PageData:
     return {
-        "horizons": [horizon for horizon in (EACH_LEADING, LATEST, *rules.horizons) if horizon in present],
-        "horizon": opening,
-        "degraded_horizons": degraded["horizon"].unique().to_list(),
-        "windows": rules.windows,
-        "window": opening_window(results, rules),
-        "timezone": rules.timezone or "UTC",
+        "markets": markets(results),
         "series": results.scores.n_unique(SERIES_KEY),
-        "degraded": degraded.height,
+        "degraded": results.alarms["degraded"].sum(),
         "figures": [
             {name: getattr(FIGURES[key], name) for name in ("key", "title", "help", "unit", "rests_on")}
             for key in LEADING
@@ -63,14 +44,44 @@ def summary(results: Results, rules: Rules, notes: Sequence[Note]) -> PageData:
     }
 
 
-def opening_window(results: Results, rules: Rules) -> str:
+def markets(results: Results) -> list[PageData]:
+    """What each market that has a series offers, and what it opens on."""
+    leading, degraded = leading_horizons(results.scores), results.alarms.filter("degraded")
+    offers = []
+    for name, rules in results.markets.items():
+        if name not in leading:
+            continue
+        scores = results.scores.select("market", "symbol", "horizon", "window", "pairs").filter(market=name)
+        present, symbols = set(scores["horizon"].unique()), scores.select("symbol").unique()
+        offers.append(
+            {
+                "name": name,
+                # These tell which market a link to a symbol means.
+                "symbols": symbols["symbol"].sort().to_list() if len(leading) > 1 else [],
+                "horizons": [horizon for horizon in (LATEST, *rules.horizons) if horizon in present],
+                "horizon": leading[name],
+                "degraded_horizons": degraded.join(symbols, on="symbol")["horizon"].unique().to_list(),
+                "windows": rules.windows,
+                "window": _opening_window(scores, rules.windows),
+                "timezone": rules.timezone or "UTC",
+            }
+        )
+    return offers
+
+
+def _opening_window(scores: pl.DataFrame, windows: Sequence[str]) -> str:
     """The first window that usually holds enough pairs for a curve, or else the fullest."""
-    usual = dict(results.scores.group_by("window").agg(pl.col("pairs").median()).iter_rows())
-    return max(rules.windows, key=lambda window: min(usual.get(window) or 0, _ENOUGH_TO_PLOT))
+    usual = dict(scores.group_by("window").agg(pl.col("pairs").median()).iter_rows())
+    return max(windows, key=lambda window: min(usual.get(window) or 0, _ENOUGH_TO_PLOT))
 
 
-def table(results: Results, horizon: pl.Expr, window: str, limit: int | None = None) -> PageData:
-    rows = table_rows(results, horizon, pl.col("window") == window)
+def in_view(market: str | None, horizon: str) -> pl.Expr:
+    at_horizon = pl.col("horizon") == horizon
+    return at_horizon if market is None else at_horizon & (pl.col("market") == market)
+
+
+def table(results: Results, view: pl.Expr, window: str, limit: int | None = None) -> PageData:
+    rows = table_rows(results, view, pl.col("window") == window)
     return {"rows": columns(rows[:limit]), "total": rows.height}
 
 

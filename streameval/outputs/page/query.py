@@ -1,15 +1,13 @@
 """The query parameters of a view."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from streameval.engine.pairing.horizons import LATEST
-from streameval.engine.rules import Rules
+from streameval.engine.rules import Rules, covering
 from streameval.model.figures import LEADING
 
-# The page's name for each market's own leading horizon, where they differ.
-EACH_LEADING = "leading"
 _FREE_TEXT = ("symbol", "model", "search")
 _NUMBERS = {"from": "milliseconds since 1970", "to": "milliseconds since 1970", "page": "a page number"}
 
@@ -27,13 +25,16 @@ class Query:
     symbol: str | None = None
     model: str | None = None
     zoom: tuple[int, int] | None = None  # microseconds
+    market: str | None = None
 
 
-def parse_query(parameters: Iterable[tuple[str, str]], rules: Rules) -> Query:
+def parse_query(parameters: Iterable[tuple[str, str]], markets: Mapping[str, Rules]) -> Query:
     """An empty value counts as absent, since an alert's template fills a missing label in that way."""
+    rules = covering(markets.values())
     columns = ("symbol", "model", "pairs", *LEADING)
     choices = {
-        "horizon": (LATEST, *rules.horizons, EACH_LEADING),
+        "market": tuple(markets),
+        "horizon": (LATEST, *rules.horizons),
         "window": rules.windows,
         "sort": columns,
         "order": ("ascending", "descending"),
@@ -61,6 +62,7 @@ def parse_query(parameters: Iterable[tuple[str, str]], rules: Rules) -> Query:
         given.get("symbol"),
         given.get("model"),
         _zoom(given.get("from"), given.get("to")),
+        given.get("market"),
     )
 
 

@@ -13,15 +13,8 @@ from streameval.engine.results import SERIES_KEY, Results
 from streameval.judge.leading import is_leading
 from streameval.outputs.account import Note
 from streameval.outputs.page.document import document
-from streameval.outputs.page.overview import (
-    at_horizon,
-    judged,
-    opening_horizon,
-    opening_window,
-    summary,
-    table,
-)
-from streameval.outputs.page.query import EACH_LEADING, Query
+from streameval.outputs.page.overview import in_view, judged, markets, summary, table
+from streameval.outputs.page.query import Query
 from streameval.outputs.page.symbol import MOST_MODELS, pairs_csv, symbol_view
 
 TABLE_ROWS = 100_000
@@ -50,25 +43,23 @@ def report(desk: Desk, notes: Sequence[Note]) -> str:
     results, parts = judged(desk.results()), _Parts()
     _add_tables(parts, results)
     _add_symbols(parts, results, desk)
-    overview = summary(results, desk.rules, notes) | {"omissions": parts.notes}
+    overview = summary(results, notes) | {"omissions": parts.notes}
     parts.add(["summary"], msgspec.json.encode(overview))
     return document(parts.packed).html
 
 
 def _add_tables(parts: _Parts, results: Results) -> None:
-    tables = results.scores.select("horizon", "window").unique(maintain_order=True).rows()
-    if opening_horizon(results) == EACH_LEADING:
-        tables += [(EACH_LEADING, window) for window in results.scores["window"].unique(maintain_order=True)]
+    tables = results.scores.select("market", "horizon", "window").unique(maintain_order=True).rows()
     limit = TABLE_ROWS // len(tables) if results.scores.height > TABLE_ROWS else None
-    for horizon, window in tables:
-        rows = table(results, at_horizon(results, horizon), window, limit)
-        parts.add(["table", horizon, window], msgspec.json.encode(rows))
+    for market, horizon, window in tables:
+        rows = table(results, in_view(market, horizon), window, limit)
+        parts.add(["table", market, horizon, window], msgspec.json.encode(rows))
     if limit is not None:
         parts.notes.append(f"Each table is cut to {limit:,} rows, degraded first; --format csv has them all.")
 
 
 def _add_symbols(parts: _Parts, results: Results, desk: Desk) -> None:
-    wanted = _wanted(results, opening_window(results, desk.rules))
+    wanted = _wanted(results)
     first = wanted.head(MOST_CHARTS)
     curves = int((first["models"].clip(upper_bound=MOST_MODELS) + 1).sum())
     least, most = _POINTS_A_CURVE
@@ -91,14 +82,16 @@ def _add_symbols(parts: _Parts, results: Results, desk: Desk) -> None:
     parts.notes += _omissions(wanted.height, charts, thinned, downloads, points)
 
 
-def _wanted(results: Results, window: str) -> pl.DataFrame:
+def _wanted(results: Results) -> pl.DataFrame:
     """Each symbol, horizon and window that has a pair, those that a reader will look for first at the top."""
+    windows = {market["name"]: market["window"] for market in markets(results)}
+    opening = pl.col("window") == pl.col("market").replace_strict(windows, return_dtype=pl.String)
     return (
         results.scores.filter(pl.col("pairs") > 0)
         .join(results.alarms, on=SERIES_KEY, how="left", maintain_order="left")
-        .group_by("symbol", "horizon", "window", maintain_order=True)
+        .group_by("market", "symbol", "horizon", "window", maintain_order=True)
         .agg(models=pl.len(), healthy=~pl.col("degraded").any(), leading=is_leading(results.scores).first())
-        .sort(pl.col("window") != window, "healthy", ~pl.col("leading"), maintain_order=True)
+        .sort(~opening, "healthy", ~pl.col("leading"), maintain_order=True)
     )
 
 

@@ -37,7 +37,6 @@ def symbol_view(
     )
     by_model = pairs.filter(drawn).partition_by("model", as_dict=True)
     return {
-        "horizon": query.horizon,
         "benchmarks": {name: benchmarks.in_words(name) for name in rows["benchmark"].drop_nulls()},
         "span": [int(times[0]) // 1000, int(times[-1]) // 1000],
         "step": curves.usual_step(times) / 1000,

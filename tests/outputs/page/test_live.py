@@ -34,6 +34,7 @@ def demo(tmp_path_factory):
 def test_a_picked_series_updates_by_itself_and_keeps_its_zoom(browser, demo):
     with visit(browser, demo.url) as page:
         pick(page, "SIM-POWER", "late")
+        expect(page.get_by_role("group", name="Market")).to_have_count(0)
         page.get_by_role("group", name="Window").get_by_role("link", name="20").click()
         expect(page.locator("#title")).to_contain_text("20 pairs")
         rmse = page.locator(".tile", has_text="RMSE")

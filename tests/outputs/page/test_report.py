@@ -169,14 +169,31 @@ def test_it_has_the_verdicts_of_score_and_opens_on_each_markets_leading_horizon(
     result = streameval.evaluate(prices, forecasts, markets={"slow": {"symbols": ["S1"]}})
     result.html(tmp_path / "report.html")
     with visit(browser, (tmp_path / "report.html").as_uri()) as page:
-        expect(page.locator("#table .verdict")).to_have_text(["not prices", "better"] * 2)
-        for symbol, horizon in (("S0", "1m"), ("S1", "5m")):
+        for market, symbol, horizon in (("default", "S0", "1m"), ("slow", "S1", "5m")):
+            page.get_by_role("group", name="Market").get_by_role("link", name=market).click()
+            expect(column(page, 1)).to_have_text([symbol] * 2)
+            expect(page.locator("#table .verdict")).to_have_text(["not prices", "better"])
             for row in result.scores.filter(symbol=symbol, horizon=horizon).iter_rows(named=True):
                 pick(page, symbol, row["model"])
                 expect(page.locator("#title")).to_contain_text(f"horizon {horizon}")
                 expect(page.locator("#verdict")).to_contain_text(row["verdict_note"])
                 hidden = row["verdict"] == "not_prices"
                 expect(page.locator("#table .chosen .ds")).to_have_text("–" if hidden else f"{row['ds']:.1%}")
+
+
+def test_it_opens_on_the_market_with_a_degraded_series_and_marks_it(browser, tmp_path):
+    rules = feeding.engine(windows="all", false_alarms=0.01).rules
+    both = Desk({"calm": rules, "default": rules}, Membership({"calm": ["SIM-FX"]}))
+    prices, forecasts = Market(MONDAY, breaks_after=1200).advance(1300)
+    list(both.route(prices, forecasts.filter((pl.col("symbol") != "SIM-FX") | (pl.col("model") == "sharp"))))
+    (tmp_path / "report.html").write_text(report.report(both, []), encoding="utf-8")
+    with visit(browser, (tmp_path / "report.html").as_uri()) as page:
+        markets = page.get_by_role("group", name="Market")
+        expect(markets.get_by_role("link")).to_have_text(["calm", "default ▲"])
+        expect(markets.locator("[aria-current]")).to_have_text("default ▲")
+        markets.get_by_role("link", name="calm").click()
+        expect(page.locator("#title h2")).to_have_text("SIM-FX sharp")
+        expect(page.get_by_role("group", name="Horizon")).not_to_contain_text("▲")
 
 
 def test_it_works_in_a_notebook(browser):

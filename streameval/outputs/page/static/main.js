@@ -18,25 +18,37 @@ function choose(rows, { symbol, model }) {
   return { symbol: row?.symbol ?? symbol, model: row?.model ?? model };
 }
 
+// A symbol implies its market. With nothing asked for, a market in trouble comes first.
+function chooseMarket(markets, { symbol, market }) {
+  return (
+    markets.find(({ symbols }) => symbols.includes(symbol)) ??
+    markets.find(({ name }) => name === market) ??
+    markets.find(({ degraded_horizons }) => degraded_horizons.length > 0) ??
+    markets[0]
+  );
+}
+
 // `reuse` spares the daemon the parts that a click cannot have changed.
 async function load(reuse) {
   const wanted = asked;
   const old = reuse ? shown : null;
-  const summary = old?.summary ?? (await source.summary());
-  const view = { horizon: summary.horizon, window: summary.window, ...wanted };
+  const overall = old?.summary ?? (await source.summary());
+  const market = chooseMarket(overall.markets, wanted);
+  if (!market) return { summary: overall, view: wanted, rows: [] };
+  const summary = { ...overall, ...market };
+  const window = market.windows.includes(wanted.window) ? wanted.window : market.window;
+  const view = { horizon: market.horizon, ...wanted, window, market: overall.markets.length > 1 ? market.name : null };
   const unchanged = (...names) => old && names.every((name) => old.view[name] === view[name]);
   let { rows, missing } = old ?? {};
-  if (!unchanged("horizon", "window")) {
-    const table = await source.table(view);
+  if (!unchanged("market", "horizon", "window")) {
+    const table = await source.table({ ...view, market: market.name });
     rows = table ? rowsOf(table.rows) : [];
     missing = (table?.total ?? 0) - rows.length;
   }
   const arranged = arrange(rows, view);
   Object.assign(view, choose(view.symbol ? rows : arranged, view));
   const same = unchanged("horizon", "window", "symbol", "model", "from", "to");
-  // Under "leading", each market has its own horizon.
-  const horizon = rows.find((row) => row.symbol === view.symbol)?.horizon ?? view.horizon;
-  const data = same ? old.data : view.symbol ? await source.symbol({ ...view, horizon }) : null;
+  const data = same ? old.data : view.symbol ? await source.symbol(view) : null;
   return { summary, view, rows, missing, arranged, data };
 }
 
@@ -76,7 +88,7 @@ function draw(loaded) {
 }
 
 function drawChoices(summary, view) {
-  const group = (name, title, options, marked) =>
+  const group = (name, title, options, marked, forgotten) =>
     el(
       "div",
       { class: "choice", role: "group", "aria-label": title },
@@ -85,20 +97,28 @@ function drawChoices(summary, view) {
         link(
           view,
           `${name} ${option}`,
-          { [name]: option, page: null, ...(name === "window" ? WHOLE : {}) },
+          { [name]: option, page: null, ...forgotten },
           { "aria-current": option === view[name] && "true" },
           option,
           marked.includes(option) && el("span", { class: "bad", title: "Has degraded series" }, " ▲"),
         ),
       ),
     );
-  fill(byId("choices"), group("horizon", "Horizon", summary.horizons, summary.degraded_horizons), group("window", "Window", summary.windows, []));
+  const names = (markets) => markets.map(({ name }) => name);
+  const troubled = summary.markets.filter(({ degraded_horizons }) => degraded_horizons.length > 0);
+  const afresh = { symbol: null, model: null, horizon: null, window: null, ...WHOLE };
+  fill(
+    byId("choices"),
+    view.market && group("market", "Market", names(summary.markets), names(troubled), afresh),
+    group("horizon", "Horizon", summary.horizons, summary.degraded_horizons, {}),
+    group("window", "Window", summary.windows, [], WHOLE),
+  );
 }
 
 // What was on screen by default becomes the reader's choice, so that it stays put from here on.
 function go(change, method = "pushState") {
-  const { horizon, window, symbol, model } = shown?.summary.series && !("theme" in change) ? shown.view : {};
-  const query = queryOf({ horizon, window, symbol, model, ...asked, ...change });
+  const { market, horizon, window, symbol, model } = shown?.summary.series && !("theme" in change) ? shown.view : {};
+  const query = queryOf({ market, horizon, window, symbol, model, ...asked, ...change });
   // A report in a notebook's frame has no address of its own to change.
   if (!["about:", "blob:"].includes(location.protocol)) history[method](null, "", query);
   asked = askedIn(query);
@@ -118,7 +138,7 @@ function press({ target }) {
   const button = target.closest("button");
   if (!button || !shown) return;
   const { curve, option, zoom } = button.dataset;
-  if (button.id === "download") return downloadPairs({ ...shown.view, horizon: shown.data.horizon });
+  if (button.id === "download") return downloadPairs(shown.view);
   if (button.id === "theme") {
     const dark = shown.view.theme ? shown.view.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     return go({ theme: dark ? "light" : "dark" }, "replaceState");

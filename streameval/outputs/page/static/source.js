@@ -10,7 +10,7 @@ function daemonSource() {
   return {
     live: true,
     summary: () => get("summary", {}),
-    table: ({ horizon, window }) => get("table", { horizon, window }),
+    table: ({ market, horizon, window }) => get("table", { market, horizon, window }),
     symbol: ({ horizon, window, symbol, model, from, to }) => get("symbol", { horizon, window, symbol, model, from, to }),
     hasPairs: () => true,
     pairsUrl: async ({ horizon, window, symbol }) => `api/pairs.csv${queryOf({ horizon, window, symbol })}`,
@@ -36,7 +36,7 @@ function reportSource(embedded) {
   return {
     live: false,
     summary: () => get("summary"),
-    table: ({ horizon, window }) => get("table", horizon, window),
+    table: ({ market, horizon, window }) => get("table", market, horizon, window),
     symbol: ({ horizon, window, symbol }) => get("symbol", horizon, window, symbol),
     hasPairs: (view) => parts.has(JSON.stringify(pairsKey(view))),
     pairsUrl: async (view) => URL.createObjectURL(await unpack(pairsKey(view)).blob()),

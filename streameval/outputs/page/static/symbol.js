@@ -4,15 +4,14 @@
 function drawSymbol(summary, view, data, listed) {
   const row = data && rowsOf(data.rows).find(({ model }) => model === view.model);
   const model = data?.models.find(({ name }) => name === view.model);
-  const horizon = data?.horizon ?? view.horizon;
-  const scope = `horizon ${horizon}, ${windowText(view.window)}`;
+  const scope = `horizon ${view.horizon}, ${windowText(view.window)}`;
   const absence = listed && !source.live ? "was left out to keep this report small" : "has no pairs";
   fill(
     byId("title"),
     el("h2", {}, el("span", { class: "name" }, view.symbol), " ", el("span", { class: "name model" }, view.model)),
     row?.alarms && alarmBadge(row),
     el("p", { class: "aside grow" }, model ? `${counted(row.pairs, "pair")}, ${scope}` : `This series ${absence} (${scope}).`),
-    data && source.hasPairs({ ...view, horizon }) && el("button", { type: "button", class: "button", id: "download", "data-key": "download" }, "Download pairs"),
+    data && source.hasPairs(view) && el("button", { type: "button", class: "button", id: "download", "data-key": "download" }, "Download pairs"),
   );
   byId("plotted").hidden = byId("details").hidden = !data;
   if (!data) return;
