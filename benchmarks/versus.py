@@ -25,7 +25,7 @@ def figures(scrape):
         (sample.name, *(sample.labels[label] for label in ROW_KEY)): sample.value
         for family in text_string_to_metric_families(scrape.decode())
         for sample in family.samples
-        if "window" in sample.labels
+        if {"window", "symbol"} <= sample.labels.keys()
     }
 
 
