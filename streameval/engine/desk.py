@@ -10,7 +10,7 @@ import polars as pl
 
 from streameval.engine.core import Engine, Taken
 from streameval.engine.results import Account, Results
-from streameval.engine.rules import Rules, covering
+from streameval.engine.rules import Rules
 from streameval.model.arrays import FOREVER
 from streameval.model.factorize import factorize
 from streameval.model.markets import Membership
@@ -31,10 +31,6 @@ class Desk:
         self.engines = {market: Engine(rules, alarms=alarms) for market, rules in markets.items()}
         self.membership = membership
         self.claims: dict[str, str] = {}
-
-    @property
-    def rules(self) -> Rules:
-        return covering(engine.rules for engine in self.engines.values())
 
     def market_of(self, symbol: str) -> str:
         return self.membership.market_of(symbol, self.claims.get(symbol))

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import time
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 
 import msgspec
 import polars as pl
@@ -99,9 +100,11 @@ class _Page:
 
     async def pairs(self, request: web.Request) -> web.StreamResponse:
         query = self._query(request)
-        fetch = _fetcher(query)
         async with self._turn(request):
-            pairs = await self._monitor.ask(fetch)
+            if not request.query.get("window"):  # markets differ in their windows
+                rules = await self._monitor.ask(lambda desk: desk.engine_of(query.symbol or "").rules)
+                query = replace(query, window=rules.windows[0])
+            pairs = await self._monitor.ask(_fetcher(query))
             if pairs.is_empty():
                 raise web.HTTPNotFound(text="that symbol has no pairs at that horizon and window\n")
             body = await asyncio.to_thread(pairs_csv, query, pairs)

@@ -73,3 +73,11 @@ def test_held_prices_are_a_warning_only_outside_a_day_ahead_market(browser, daem
         expect(warning).to_have_count(0)
         broker.publish([("us/prices/AAPL", {"time": int(time.time()) + HOUR, "price": 80})])
         expect(warning).to_contain_text("1 price held")
+
+
+def test_a_download_takes_the_first_window_of_its_symbols_market(daemon):
+    running, _ = daemon
+    for symbol in ("DE-LU", "AAPL"):
+        window = next(row["window"] for row in running.scores() if row["symbol"] == symbol)
+        path = f"/api/pairs.csv?symbol={symbol}"
+        assert running.get(path) == running.get(f"{path}&window={window}")
