@@ -181,5 +181,5 @@ def test_the_rules_read_only_metrics_that_exist(prometheus):
         rule["expr"] for path in RULE_FILES for group in read_yaml(path)["groups"] for rule in group["rules"]
     ]
     read = set(re.findall(r"(?<![:\w])streameval_\w+", " ".join(expressions)))
-    only_with_shards = {"streameval_shard_info"}
-    assert read - set(prometheus.api("label/__name__/values")) == only_with_shards
+    absent_from_one_healthy_daemon = {"streameval_shard_info", "streameval_problem"}
+    assert read - set(prometheus.api("label/__name__/values")) == absent_from_one_healthy_daemon
