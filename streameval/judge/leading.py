@@ -8,17 +8,31 @@ from streameval.model.durations import parse_duration
 
 
 def leading_horizons(scores: pl.DataFrame) -> dict[str, str]:
-    """By market: the shortest fixed horizon with at least half of `latest`'s pairs, or else `latest`.
+    """By market: the shortest fixed horizon at which half of the symbols have half of their `latest` pairs.
 
     `latest` mixes leads, and ends in the long tail of the last issue, so it leads only when nothing else can.
+    Symbols count alike, or a single busy one could choose a horizon that shows none of the others.
     """
-    longest = scores.group_by("market", *SERIES_KEY).agg(pl.col("pairs").max())
+    pairs, symbol = pl.col("pairs"), ("market", "symbol")
+    latest = (pairs * (pl.col("horizon") == LATEST)).max().over(symbol)
+    horizons = (
+        scores.lazy()
+        .group_by("market", *SERIES_KEY)
+        .agg(pairs.max())
+        .group_by(*symbol, "horizon")
+        .agg(pairs.sum())
+        .with_columns(
+            full=(pairs > 0) & (2 * pairs >= latest),
+            symbols=pl.col("symbol").filter(pairs > 0).n_unique().over("market"),
+        )
+        .group_by("market", "horizon")
+        .agg(fit=pl.col("full").any() & (2 * pl.col("full").sum() >= pl.col("symbols").first()))
+        .collect()
+    )
     leading = {}
-    for (market,), rows in longest.group_by("market"):
-        pairs = dict(rows.group_by("horizon").agg(pl.col("pairs").sum()).iter_rows())
-        needed = max(pairs.pop(LATEST, 0) / 2, 1)
-        full = [horizon for horizon, count in pairs.items() if count >= needed]
-        leading[str(market)] = min(full, key=parse_duration, default=LATEST)
+    for (market,), rows in horizons.group_by("market"):
+        fit = set(rows.filter("fit")["horizon"]) - {LATEST}
+        leading[str(market)] = min(fit, key=parse_duration, default=LATEST)
     return dict(sorted(leading.items()))
 
 

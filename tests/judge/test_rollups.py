@@ -72,3 +72,13 @@ def test_the_leading_horizon_is_the_shortest_with_half_of_the_pairs():
         for window in (20, 1000)
     ]
     assert leading_horizons(pl.DataFrame(rows)) == {"full": "10m", "sparse": "latest", "unissued": "latest"}
+
+
+def test_one_busy_symbol_does_not_choose_the_leading_horizon():
+    feeds = {"busy": ("5s", 100_000), "A": ("1m", 40), "B": ("1m", 40)}
+    rows = [
+        {"market": "default", "symbol": symbol, "model": "m", "horizon": horizon, "pairs": pairs}
+        for symbol, (lead, pairs) in feeds.items()
+        for horizon in ("latest", lead)
+    ]
+    assert leading_horizons(pl.DataFrame(rows)) == {"default": "1m"}
