@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from streameval.judge.verdicts import is_benchmark
+from streameval.judge.verdicts import as_text, is_benchmark
 from streameval.model.errors import UserError
 
 _COMPARISONS = {
@@ -50,7 +50,7 @@ def _parse(text: str, figures: Collection[str]) -> Requirement:
         )
     figure, comparison, number, percent = match.groups()
     holds = _COMPARISONS[comparison](pl.col(figure), float(number) / (100 if percent else 1))
-    value = pl.col(figure).cast(pl.Float64).round_sig_figs(6).cast(pl.String).str.strip_suffix(".0")
+    value = as_text(pl.col(figure).cast(pl.Float64).round_sig_figs(6))
     return Requirement(text, holds, pl.format(figure + " is {}", value.fill_null("undefined")))
 
 

@@ -85,7 +85,7 @@ def compared_with(ratio: pl.Expr, benchmark: pl.Expr) -> pl.Expr:
         .then(pl.format("{}% smaller than", percent))
         .when(ratio < 2)
         .then(pl.format("{}% larger than", percent))
-        .otherwise(pl.format("{} times", _number(ratio.round_sig_figs(2))))
+        .otherwise(pl.format("{} times", as_text(ratio.round_sig_figs(2))))
     )
     return pl.format("{} those of {}", size, benchmark)
 
@@ -116,7 +116,7 @@ def _notes() -> dict[str, pl.Expr]:
         "few_prices": pl.format(
             "Its edge over {} rests on a few prices, above all on {} at {}.",
             benchmark,
-            _number(pl.col("odd_price").round_sig_figs(10)),
+            as_text(pl.col("odd_price").round_sig_figs(10)),
             odd_time.dt.strftime("%F %T UTC"),
         ),
         "stale_base": pl.format(
@@ -132,7 +132,7 @@ def _notes() -> dict[str, pl.Expr]:
     }
 
 
-def _number(value: pl.Expr) -> pl.Expr:
+def as_text(value: pl.Expr) -> pl.Expr:
     return value.cast(pl.String).str.strip_suffix(".0")
 
 
@@ -140,8 +140,8 @@ def _duration(seconds: pl.Expr) -> pl.Expr:
     units = (("hours", 3600), ("minutes", 60))
     return pl.coalesce(
         *(
-            pl.when(seconds >= 2 * size).then(_number((seconds / size).round()) + f" {unit}")
+            pl.when(seconds >= 2 * size).then(as_text((seconds / size).round()) + f" {unit}")
             for unit, size in units
         ),
-        _number(seconds.round_sig_figs(2)) + " seconds",
+        as_text(seconds.round_sig_figs(2)) + " seconds",
     )
