@@ -86,7 +86,7 @@ def write(folder: Path, records: pl.DataFrame, extent: Extent) -> File:
             file.write(content.getbuffer())
         sync(draft)
         covered = f"{extent.first_seq:015}-{extent.end_seq:015}-{extent.mark.position.segment}"
-        path = draft.rename(folder / f"{covered}-{checksum(draft):08x}.parquet")
+        path = draft.rename(folder / f"{covered}-{crc32(content.getbuffer()):08x}.parquet")
     finally:
         draft.unlink(missing_ok=True)
     sync(folder)
